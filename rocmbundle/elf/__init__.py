@@ -1,0 +1,1 @@
+"""Reading, editing and making x86-64 ELF files."""

@@ -1,0 +1,73 @@
+"""The errors of fetching and vendoring, and helpers for their messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from rocmbundle.runtime.errors import RocmBundleError, UsageError
+
+
+class RepositoryError(RocmBundleError):
+    """A server or mirror cannot be reached, or holds something unusable."""
+
+
+class TransferError(RepositoryError):
+    """A file is absent, cut or unlike its index: reading the index again may cure it."""
+
+
+class AbsentError(TransferError):
+    """The server or mirror answers, but has no such file."""
+
+
+class ElfError(RocmBundleError):
+    """An ELF file is damaged."""
+
+
+class MissingLibraryError(RocmBundleError):
+    """Something needs a library that nothing provides."""
+
+
+class BundleError(RocmBundleError):
+    """A bundle cannot be made, read or replaced."""
+
+
+class WheelError(RocmBundleError):
+    """A wheel is damaged, or cannot take a bundle."""
+
+
+class FileError(RocmBundleError):
+    """The operating system refused to read or write a file."""
+
+
+@contextmanager
+def explaining_os_errors(action: str) -> Iterator[None]:
+    """Turn an OSError, such as a full disk, into a FileError that says what was being done."""
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise FileError(f"cannot {action}: {error.strerror or error}{where}") from error
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> UsageError:
+    """The error for a name that is not among the known ones, with the nearest as a suggestion."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(name, known, n=1, cutoff=0.5)
+    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return UsageError(f"unknown {kind} {name!r}.{guess} Choose from: {', '.join(known) or 'nothing'}.")
+
+
+def listing(lines: Collection[str], *, most: int = 10) -> str:
+    """Indented lines for a message, cut short when there are many."""
+    shown = sorted(lines)[:most]
+    if len(lines) > most:
+        shown.append(f"and {len(lines) - most} more")
+    return "\n".join(f"  {line}" for line in shown)
+
+
+def without_credentials(text: str) -> str:
+    """Text with the user and password of every URL masked, even of a URL that is mistyped."""
+    return re.sub(r"(\w+://)\S*@|[^\s/=']+:\S*@", lambda match: f"{match[1] or ''}***@", text)

@@ -1,0 +1,122 @@
+"""The settings of a run. An argument beats a variable, which beats [tool.rocmbundle]."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rocmbundle.model.errors import unknown_name
+from rocmbundle.model.manifests import catalogue, known_distros
+from rocmbundle.model.toml import read_toml
+from rocmbundle.runtime import Release
+from rocmbundle.runtime.errors import UsageError
+from rocmbundle.runtime.places import is_planted
+
+DEFAULT_DISTRO = "el8"
+_SWITCH_WORDS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checked settings. None or empty means that the user left the choice to us."""
+
+    rocm: Release | None = None
+    component: tuple[str, ...] = ()
+    distro: str | None = None
+    mirror: str | None = field(default=None, repr=False)  # may hold a password
+    os_libs: str | None = None
+    os_mirror: str | None = field(default=None, repr=False)
+    package: str | None = None
+    exclude: tuple[str, ...] = ()
+    inject: bool = True
+
+
+def gather_options(project: Path, environ: Mapping[str, str], **arguments: object) -> Options:
+    """Merge the three sources. Raises UsageError, which names the source of a bad value."""
+    pyproject = project / "pyproject.toml"
+    table = _read_table(pyproject)
+    values = {}
+    for key, parse in _PARSERS.items():
+        name = key.replace("-", "_")
+        variables = [f"ROCMBUNDLE_{name.upper()}", *(["ROCM_VERSION"] if key == "rocm" else [])]
+        sources = [
+            ("", arguments.get(name), Path()),
+            *(
+                (f"${variable}: ", environ.get(variable, "").strip() or None, Path())
+                for variable in variables
+            ),
+            (f"{pyproject}: tool.rocmbundle.{key}: ", table.get(key), project),
+        ]
+        for label, value, base in sources:
+            if value is not None:
+                try:
+                    values[name] = _anchor(parse(value), base) if key.endswith("mirror") else parse(value)
+                except UsageError as error:
+                    raise UsageError(f"{label}{error}") from None
+                break
+    return Options(**values)
+
+
+def _read_table(pyproject: Path) -> dict[str, object]:
+    if not pyproject.is_file() or is_planted(str(pyproject)):
+        return {}
+    tools = read_toml(pyproject).get("tool", {})
+    table = tools.get("rocmbundle", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        raise UsageError(f"{pyproject}: tool.rocmbundle must be a table")
+    for key in table:
+        if key not in _PARSERS:
+            raise UsageError(f"{pyproject}: [tool.rocmbundle]: {unknown_name('key', key, _PARSERS)}")
+    return table
+
+
+def _anchor(mirror: Any, base: Path) -> Any:
+    """A folder in pyproject.toml is relative to that file, not to wherever the command runs."""
+    return mirror if "://" in mirror else str(base / os.path.expanduser(mirror))
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, (str, os.PathLike, Release)):
+        # Taking the number 7.10 for the text "7.1" would fetch another release.
+        raise UsageError(f"expected text in quotes, not a value of type {type(value).__name__}")
+    text = str(value).strip()
+    if not text:
+        raise UsageError("expected a value, but it is empty")
+    return text
+
+
+def _words(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, (list, tuple, set, frozenset)) else [value]
+    return tuple(word for item in items for word in _text(item).replace(",", " ").replace(";", " ").split())
+
+
+def _components(value: object) -> tuple[str, ...]:
+    names = (word.lower().replace("_", "-") for word in _words(value))
+    return tuple(component.name for component in catalogue().expand(names))
+
+
+def _choice(kind: str, value: object, known: Collection[str]) -> str:
+    name = _text(value).lower()
+    if name not in known:
+        raise unknown_name(kind, name, known)
+    return name
+
+
+def _switch(value: object) -> bool:
+    return _SWITCH_WORDS[_choice("truth value", str(value), _SWITCH_WORDS)]
+
+
+_PARSERS: dict[str, Callable[[object], Any]] = {
+    "rocm": lambda value: Release.parse(_text(value)),
+    "component": _components,
+    "distro": lambda value: _choice("distro", value, known_distros()),
+    "mirror": _text,
+    "os-libs": lambda value: _choice("source of system libraries", value, ("repo", "host")),
+    "os-mirror": _text,
+    "package": _text,
+    "exclude": _words,
+    "inject": _switch,
+}

@@ -1,0 +1,113 @@
+"""The places where a root may be, in the order of the search."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .release import Release
+from .root import list_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+BUNDLE_FOLDER = "third_party/rocm"
+FORCED_ROOT = "ROCMBUNDLE_ROOT"
+_WORLD_WRITABLE = 0o002
+
+
+class Place:
+    """A candidate for the root, with the reason when it is out of the running from the start."""
+
+    def __init__(self, label: str, folder: str = "", refusal: str | None = None) -> None:
+        self.label = label
+        self.folder = folder
+        self.refusal = refusal
+
+
+def places(anchor: str | os.PathLike[str] | None) -> Iterator[Place]:
+    """Yield the places lazily, so that an early hit costs no further look at the disk."""
+    if os.environ.get(FORCED_ROOT):
+        yield _from_variable(FORCED_ROOT)
+        return
+    if anchor is None and __package__ != "rocmbundle.runtime":
+        anchor = os.path.dirname(os.path.dirname(__file__))  # a wheel's copy ignores the current folder
+    yield _in_project() if anchor is None else _beside(os.path.abspath(anchor))
+    yield _from_variable("ROCM_PATH")
+    yield Place("/opt/rocm", "/opt/rocm")
+    yield _from_variable("ROCM_HOME")
+    yield _from_variable("HIP_PATH")
+    yield from _side_by_side("/opt", "rocm-")
+    yield from _side_by_side("/opt/rocm", "core-")
+    sdk = find_installed("_rocm_sdk_core")
+    yield Place(sdk, sdk) if sdk else Place("AMD's rocm-sdk-core wheel", refusal="not installed")
+    yield _from_variable("CONDA_PREFIX")
+    yield Place("/usr", "/usr")
+
+
+def project_folder() -> str:
+    """The nearest folder, from the current one up, that has a pyproject.toml; else the current one."""
+    folder = current = os.getcwd()
+    while not os.path.isfile(os.path.join(folder, "pyproject.toml")):
+        parent = os.path.dirname(folder)
+        if parent == folder or _is_world_writable(parent):
+            return current
+        folder = parent
+    return folder
+
+
+def is_planted(path: str) -> bool:
+    """Whether another user put this in a folder that all users share, such as /tmp."""
+    try:
+        return _is_world_writable(os.path.dirname(path)) and os.lstat(path).st_uid not in (0, os.geteuid())
+    except OSError:
+        return False
+
+
+def find_installed(relative: str) -> str | None:
+    """A file or folder of an installed package, found with no import."""
+    entries = (entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
+    return next(filter(os.path.exists, (os.path.join(entry, relative) for entry in entries)), None)
+
+
+def _is_world_writable(folder: str) -> bool:
+    return bool(os.stat(folder).st_mode & _WORLD_WRITABLE)
+
+
+def _in_project() -> Place:
+    try:
+        folder = os.path.join(project_folder(), BUNDLE_FOLDER)
+    except OSError as error:
+        return Place(BUNDLE_FOLDER, refusal=f"the current folder cannot be read ({error.strerror})")
+    if is_planted(os.path.dirname(folder)):
+        return Place(folder, refusal="belongs to another user, in a folder that anyone may write to")
+    return Place(folder, folder)
+
+
+def _beside(anchor: str) -> Place:
+    """A module deep in a package finds the bundle at the package's top."""
+    folder = anchor if os.path.isdir(anchor) else os.path.dirname(anchor)
+    while not os.path.isdir(os.path.join(folder, BUNDLE_FOLDER)):
+        parent = os.path.dirname(folder)
+        if parent == folder or not os.path.isfile(f"{parent}/__init__.py") or _is_world_writable(parent):
+            break
+        folder = parent
+    bundle = os.path.join(folder, BUNDLE_FOLDER)
+    return Place(bundle, bundle)
+
+
+def _from_variable(name: str) -> Place:
+    value = os.environ.get(name)
+    if not value:
+        return Place(f"${name}", refusal="not set" if value is None else "empty")
+    return Place(f"${name} ({value!r})", os.path.expanduser(value))
+
+
+def _side_by_side(parent: str, prefix: str) -> Iterator[Place]:
+    """Folders such as /opt/rocm-6.2.4, the newest first."""
+    names = [name for name in list_folder(parent) if name.startswith(prefix)]
+    if not names:
+        yield Place(f"{parent}/{prefix}*", refusal="does not exist")
+    for name in sorted(names, key=lambda name: (Release.leading(name[len(prefix) :]) or (), name))[::-1]:
+        yield Place(f"{parent}/{name}", f"{parent}/{name}")

@@ -1,0 +1,48 @@
+"""ROCm release numbers."""
+
+from __future__ import annotations
+
+from .errors import UsageError
+
+
+class Release(tuple[int, ...]):
+    """X.Y or X.Y.Z, compared as integers: 7.14 comes after 7.2."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Release:
+        """Read a release as a user writes it, or raise UsageError."""
+        bare = str(text).strip().lower().removeprefix("rocm").removeprefix("-").removeprefix("v")
+        release = cls.leading(bare)
+        if release is None or str(release) != bare:
+            raise UsageError(f"{text!r} is not a ROCm release: write X.Y or X.Y.Z, such as 6.2 or 6.2.4")
+        return release
+
+    @classmethod
+    def leading(cls, text: str) -> Release | None:
+        """The release that starts a longer version, such as 6.2.0-66 or 7.0.1.2."""
+        numbers = []
+        for part in text.strip().partition("-")[0].split(".")[:3]:
+            if not (part.isascii() and part.isdigit() and len(part) < 10):
+                break
+            numbers.append(int(part))
+        return cls(numbers) if len(numbers) >= 2 else None
+
+    def accepts(self, other: Release | None) -> bool:
+        """6.2 accepts every 6.2.x, and 6.2.4 only itself."""
+        return other is not None and other[: len(self)] == self
+
+    def exact(self) -> Release:
+        """The release that a download gives: 6.2 is 6.2.0, as on AMD's server."""
+        return Release((*self, 0)[:3])
+
+    def short(self) -> Release:
+        """The release as AMD names its folder: 6.2.0 is 6.2."""
+        return Release(self[:2]) if self[2:] == (0,) else self
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self))
+
+    def __repr__(self) -> str:
+        return f"Release({str(self)!r})"
