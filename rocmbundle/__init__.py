@@ -1,0 +1,33 @@
+"""Find, fetch and vendor ROCm, so that HIP and Triton wheels run with no ROCm install."""
+
+from __future__ import annotations
+
+from .runtime import Release, RocmBundleError, Root, RootNotFoundError, activate, load, resolve
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .usecases.fetch import fetch
+    from .usecases.vendor import vendor
+
+__version__ = "0.1.0"
+__all__ = [
+    "Release",
+    "RocmBundleError",
+    "Root",
+    "RootNotFoundError",
+    "activate",
+    "fetch",
+    "load",
+    "resolve",
+    "vendor",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # The commands pull in third-party packages, which a program that only resolves should not pay for.
+        if name in ("fetch", "vendor"):
+            from importlib import import_module
+
+            return getattr(import_module(f"{__name__}.usecases.{name}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

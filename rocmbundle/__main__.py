@@ -1,0 +1,3 @@
+from rocmbundle.cli import main
+
+raise SystemExit(main())

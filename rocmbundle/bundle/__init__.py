@@ -1,0 +1,1 @@
+"""From a root to a bundle: the closure, the plan and the relocation."""

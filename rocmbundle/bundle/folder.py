@@ -1,0 +1,119 @@
+"""A bundle as a folder: writing one, and replacing only what we wrote."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rocmbundle.bundle.description import FILE_NAME, Description
+from rocmbundle.bundle.plan import Plan, PlannedFile, Recipe
+from rocmbundle.model.content import Content, Digest, sha256_of
+from rocmbundle.model.errors import BundleError, listing
+
+_CHUNK_SIZE = 1 << 20
+_IGNORE_FILE = ".gitignore"
+_IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`.\n*\n"))
+
+
+def holds(folder: Path, recipe: Recipe) -> bool:
+    """Whether the folder has that bundle, whole."""
+    description = Description.read(folder)
+    if description is None or description.recipe != recipe:
+        return False
+    return all(os.path.exists(folder / path) for path in description.links) and not damaged_files(
+        folder, description
+    )
+
+
+def damaged_files(folder: Path, description: Description) -> list[str]:
+    """Those that are gone or have another size. Nothing is hashed, so that asking is instant."""
+    return [
+        path
+        for path, digest in description.digests.items()
+        if path != _IGNORE_FILE
+        and not (os.path.isfile(folder / path) and os.path.getsize(folder / path) == digest.size)
+    ]
+
+
+def check_replaceable(folder: Path) -> None:
+    """Raise BundleError unless everything in the folder is as `fetch` wrote it."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise BundleError(f"{folder} is not a folder. Move it away, or choose another --dest.")
+    description = Description.read(folder)
+    strangers = [f"{path}{note}" for path, note in _strangers(folder, description)]
+    if strangers:
+        raise BundleError(
+            f"{folder} holds files that rocmbundle did not write, and fetching would lose them:\n"
+            f"{listing(strangers)}\nMove or delete them, or choose another --dest."
+        )
+
+
+def write_folder(plan: Plan, folder: Path) -> None:
+    """Put the bundle in place of the folder, or fail and leave the folder as it was."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    work = Path(tempfile.mkdtemp(prefix=f".{folder.name}-partial-", dir=folder.parent))
+    new, old = work / "new", work / "old"
+    try:
+        _write_files(plan, new)
+        check_replaceable(folder)  # again, since a download takes minutes
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and new.exists():
+                old.rename(folder)
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _write_files(plan: Plan, folder: Path) -> None:
+    files = {**plan.files, _IGNORE_FILE: _IGNORE_EVERYTHING}
+    for parent in {(folder / path).parent for path in files}:
+        parent.mkdir(parents=True, exist_ok=True)
+    largest_first = sorted(files, key=lambda path: -files[path].content.size)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        written = pool.map(lambda path: _write_file(files[path], folder / path), largest_first)
+        digests = dict(zip(largest_first, written, strict=True))
+    for path, target in plan.bare_names.items():
+        (folder / path).symlink_to(target)
+    (folder / FILE_NAME).write_bytes(Description.of(plan, digests, plan.bare_names).to_json())
+
+
+def _write_file(file: PlannedFile, path: Path) -> Digest:
+    digest = hashlib.sha256()
+    with open(
+        os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if file.elf else 0o666), "wb"
+    ) as output:
+        for chunk in file.content.chunks(_CHUNK_SIZE):
+            digest.update(chunk)
+            output.write(chunk)
+    return Digest(digest.digest(), file.content.size)
+
+
+def _strangers(folder: Path, description: Description | None, below: str = "") -> Iterator[tuple[str, str]]:
+    for name in os.listdir(folder / below):
+        relative = below + name
+        path = folder / relative
+        if path.is_dir() and not path.is_symlink():
+            yield from _strangers(folder, description, f"{relative}/")
+        elif relative == FILE_NAME and description:
+            continue
+        elif description is None or not (relative in description.digests or relative in description.links):
+            yield relative, ""
+        elif not _is_as_written(path, relative, description):
+            yield relative, " (changed since it was fetched)"
+
+
+def _is_as_written(path: Path, relative: str, description: Description) -> bool:
+    if path.is_symlink():
+        return os.readlink(path) == description.links.get(relative)
+    digest = description.digests.get(relative)
+    return digest is not None and path.is_file() and sha256_of(path) == digest.sha256

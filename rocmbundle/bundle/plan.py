@@ -1,0 +1,167 @@
+"""Deciding what a bundle holds. This reads files and writes none."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_library, read_binary
+from rocmbundle.bundle.relocation import relocate
+from rocmbundle.bundle.supply import Supply
+from rocmbundle.elf.reader import Elf
+from rocmbundle.model.content import Content
+from rocmbundle.model.errors import BundleError
+from rocmbundle.model.manifests import Component, catalogue, short_name
+from rocmbundle.model.manylinux import stays_on_host
+from rocmbundle.model.package import Found, Package
+from rocmbundle.runtime import Release, Root
+
+_LIBRARY_FOLDER = "lib"
+_REMEDIES = {
+    "repo": "Check that the mirrors are whole, or install them on this machine and pass --os-libs host.",
+    "host": "Install them, add their folder to $LD_LIBRARY_PATH, or download them with --os-libs repo.",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a bundle is made of, as a user would ask for it."""
+
+    release: Release | None
+    distro: str | None  # None when it comes from an installed root
+    os_libs: str
+    components: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PlannedFile:
+    content: Content
+    package: Package | None = None
+    elf: Elf | None = None  # as it was before relocation
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A bundle, by path from its top."""
+
+    recipe: Recipe
+    files: Mapping[str, PlannedFile]
+    bare_names: Mapping[str, str]  # lib/libamdhip64.so: libamdhip64.so.6
+    providers: Mapping[str, str]  # the path behind each name that the plan was asked to link
+
+
+def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collection[str] = ()) -> Plan:
+    """Plan a bundle of the components, with exactly the `linked` SONAMEs where a root has several."""
+    root = supply.root
+    required = [*linked, *(name for component in components for name in component.required_names)]
+    if lacking := [name for name in required if root.find(name) is None]:
+        raise BundleError(
+            f"the packages of ROCm {root.release} lack {', '.join(lacking)}.\n"
+            "If a wheel links to that, pass the release it was built with as --rocm. Else check the mirror."
+        )
+    asked = {name: _rocm_library(supply, root.library(name)) for name in sorted(linked)}
+    starts = [*asked.values(), *_component_binaries(supply, components, set(map(short_name, linked)))]
+    needed = follow_needs(starts, partial(_locate, supply), stays_on_host, _REMEDIES[supply.system.kind])
+    providers = {name: binary.path for name, binary in needed.items()}
+    binaries = {binary.path: binary for binary in (*starts, *needed.values())}
+
+    files = {
+        path: _plain(found) for component in components for path, found in _data_files(supply, component)
+    }
+    for binary in binaries.values():
+        for path, source in binary.found.companions.items():
+            files[path] = _plain(Found(source, binary.found.package))
+        files[binary.path] = _relocated(binary, providers)
+    if root.release:
+        files[".info/version"] = PlannedFile(Content.of_bytes(f"{root.release}\n".encode()))
+    return Plan(
+        recipe=Recipe(
+            root.release, supply.distro, supply.system.kind, tuple(each.name for each in components)
+        ),
+        files=dict(sorted(files.items())),
+        bare_names=_bare_names(binaries),
+        providers={name: binary.path for name, binary in asked.items()},
+    )
+
+
+def lacking_versions(root: Root, needs: Collection[Need]) -> str | None:
+    """Why the root's libraries are too old for what needs them, if they are."""
+    libraries = {name: read_binary(root.library(name), name) for name in {need.name for need in needs}}
+    for need in needs:
+        if lacking := libraries[need.name].lacking_versions(need.versions):
+            return f"its {need.name} lacks {', '.join(lacking)}, which {need.needer.label} needs"
+    return None
+
+
+def _component_binaries(supply: Supply, components: Sequence[Component], taken: set[str]) -> Iterator[Binary]:
+    for component in components:
+        for name in (*component.libraries, *component.optional_libraries):
+            if name not in taken and (source := supply.root.find_library(name)):
+                yield _rocm_library(supply, Path(source))
+        for name, path in component.tools.items():
+            tool = supply.root.tool(name)
+            yield Binary(path, name, supply.take(tool), read_binary(tool, str(tool)), tool.resolve().parent)
+
+
+def _rocm_library(supply: Supply, source: Path, needer: Binary | None = None) -> Binary:
+    """ROCm opens its libraries by name, so each is one real file that is named by its SONAME."""
+    elf = read_binary(source, str(source))
+    name = posixpath.basename(elf.soname or source.name)
+    return Binary(f"{_LIBRARY_FOLDER}/{name}", name, supply.take(source), elf, source.parent, needer)
+
+
+def _locate(supply: Supply, needs: list[Need]) -> dict[str, Binary | str]:
+    answers: dict[str, Binary | str] = {}
+    foreign = []
+    for need in needs:
+        if catalogue().is_uncovered(need.name):
+            answers[need.name] = "a ROCm library that no component covers"
+        elif not catalogue().is_rocm(need.name):
+            foreign.append(need)
+        elif source := supply.root.find_library(need.name):
+            answers[need.name] = _rocm_library(supply, Path(source), need.needer)
+        else:
+            answers[need.name] = "not in this ROCm, and files of two roots are never mixed"
+    found = supply.find_foreign(foreign)
+    for need in foreign:
+        library = found.get(need.name)
+        answers[need.name] = (
+            private_library(need, library, _LIBRARY_FOLDER) if library else supply.system.miss
+        )
+    return answers
+
+
+def _data_files(supply: Supply, component: Component) -> Iterator[tuple[str, Found]]:
+    root = supply.root
+    for marker, destination in component.folders.items():
+        folder = root.locate(marker).parent
+        for source in filter(os.path.isfile, folder.rglob("*")):
+            yield f"{destination}/{source.relative_to(folder)}", supply.take(source)
+    for pattern in component.files:
+        for source in filter(os.path.isfile, root.path.glob(pattern)):
+            yield str(source.relative_to(root.path)), supply.take(source)
+
+
+def _plain(found: Found) -> PlannedFile:
+    return PlannedFile(Content.of_file(found.source), found.package)
+
+
+def _relocated(binary: Binary, providers: Mapping[str, str]) -> PlannedFile:
+    content = relocate(
+        binary,
+        providers,
+        also_search=[_LIBRARY_FOLDER],  # for what it opens at run time, even if it links to nothing here
+        soname=binary.name if posixpath.dirname(binary.path) == _LIBRARY_FOLDER else None,
+        plain_stack=True,  # glibc 2.41 refuses to dlopen a library that asks for an executable stack
+    )
+    return PlannedFile(content, binary.found.package, binary.elf)
+
+
+def _bare_names(binaries: Mapping[str, Binary]) -> dict[str, str]:
+    names = sorted(binary.name for binary in binaries.values() if catalogue().is_rocm(binary.name))
+    bare = {f"{_LIBRARY_FOLDER}/lib{short_name(name)}.so": name for name in names}
+    return {path: name for path, name in bare.items() if path not in binaries}

@@ -1,0 +1,73 @@
+"""Where the files of a bundle come from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rocmbundle.bundle.closure import Need, public_name
+from rocmbundle.model.manifests import catalogue
+from rocmbundle.model.package import Found, Package
+from rocmbundle.runtime import Root
+from rocmbundle.runtime.root import LIBRARY_FOLDERS
+
+_PRIVATE_LIBRARY_FOLDERS = ("llvm/lib", "lib/llvm/lib", "lib/rocm_sysdeps/lib")
+_DEEPEST_LIBRARY_FOLDER = 2  # below its prefix, as in lib/x86_64-linux-gnu
+
+
+@dataclass(frozen=True)
+class SystemLibraries:
+    """The source of what ROCm needs and its root lacks."""
+
+    kind: str  # repo or host
+    find: Callable[[list[Need]], Mapping[str, Found]]
+    miss: str  # why a library that it does not find is missing
+
+
+@dataclass(frozen=True)
+class Supply:
+    """A root, what is known of its origin, and where its system libraries are."""
+
+    root: Root
+    system: SystemLibraries
+    distro: str | None = None
+    owners: Mapping[str, Package] = field(default_factory=dict)  # by path in the root
+
+    def take(self, path: str | Path) -> Found:
+        return Found(Path(path), self.owners.get(os.path.relpath(path, self.root.folder)))
+
+    def find_foreign(self, needs: list[Need]) -> dict[str, Found]:
+        """Libraries that are not ROCm's: from the root when it has them, as a bundle or conda does."""
+        found = {need.name: library for need in needs if (library := self._in_root(need.name))}
+        if others := [need for need in needs if need.name not in found]:
+            found.update(self.system.find(others))
+        return {name: _with_data(name, library) for name, library in found.items()}
+
+    def _in_root(self, name: str) -> Found | None:
+        paths = (self.root.path / folder / name for folder in (*LIBRARY_FOLDERS, *_PRIVATE_LIBRARY_FOLDERS))
+        path = next(filter(os.path.isfile, paths), None)
+        if path is None:
+            return None
+        found = self.take(path)
+        if found.package is None or found.package.repository != "os":
+            return found
+        shared = (each for each, owner in self.owners.items() if owner == found.package)
+        return replace(
+            found, companions={each: self.root.path / each for each in shared if each.startswith("share/")}
+        )
+
+
+def _with_data(name: str, library: Found) -> Found:
+    """For a library that came out of no package, look for its data in the prefix that it lies in."""
+    if library.package:
+        return library
+    prefixes = library.source.resolve().parents[1 : _DEEPEST_LIBRARY_FOLDER + 1]
+    companions = {
+        path: prefix / path
+        for path in catalogue().system_data.get(public_name(name), ())
+        for prefix in reversed(prefixes)
+        if os.path.isfile(prefix / path)
+    }
+    return replace(library, companions=companions)

@@ -1,0 +1,65 @@
+"""The `rocmbundle` command. Only this package prints or exits."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+
+import rocmbundle
+from rocmbundle.cli import fetch, list_, path, vendor
+from rocmbundle.runtime.errors import RocmBundleError, UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import NoReturn
+
+_FAILURE, _WRONG_USAGE = 1, 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from rocmbundle.model.errors import without_credentials
+
+        # The message quotes what was typed, and that may be a mirror's URL.
+        self.exit(_WRONG_USAGE, f"error: {without_credentials(message)}\nSee `{self.prog} --help`.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="rocmbundle", description=rocmbundle.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"rocmbundle {rocmbundle.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in (("fetch", fetch), ("path", path), ("vendor", vendor), ("list", list_)):
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    previous_handler = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except RocmBundleError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _WRONG_USAGE if isinstance(error, UsageError) else _FAILURE
+    except KeyboardInterrupt as interruption:
+        _die_of(interruption.args[0] if interruption.args else signal.SIGINT)
+    except BrokenPipeError:
+        _die_of(signal.SIGPIPE)
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+    return 0
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    """A cancelled CI job gets the same clean-up as Ctrl-C."""
+    raise KeyboardInterrupt(number)
+
+
+def _die_of(number: int) -> None:
+    """End as a shell expects after a signal, and without waiting for threads."""
+    signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)

@@ -1,0 +1,1 @@
+"""Yum repositories: indexes, downloads, package streams and the cache."""

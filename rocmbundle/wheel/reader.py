@@ -1,0 +1,154 @@
+"""An input wheel: its name, its metadata and the bytes of its members."""
+
+from __future__ import annotations
+
+import os
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.message import Message
+from email.parser import HeaderParser
+from pathlib import Path
+from typing import BinaryIO
+
+from isal import isal_zlib
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from rocmbundle.model.errors import WheelError
+from rocmbundle.wheel.zipwriter import LOCAL_HEADER, LOCAL_SIGNATURE
+
+MOST_MEMBERS = 1_000_000
+LARGEST_UNPACKED = 256 << 30
+LARGEST_TEXT = 256 << 20  # RECORD, METADATA, WHEEL or an __init__.py
+_READ_SIZE = 1 << 20
+_ENCRYPTED = 1
+_PROJECT_NAME = re.compile(r"\s*([\w.-]+)")
+_SITE_PACKAGES_DATA = re.compile(r"^[^/]+\.data/(?:platlib|purelib)/")
+
+
+class Wheel:
+    """An open wheel. Any thread may read its members."""
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self.path = path
+        self._descriptor = file.fileno()
+        try:
+            self.project, _, _, self.tags = parse_wheel_filename(path.name)
+            with zipfile.ZipFile(file) as archive:
+                infos = archive.infolist()
+        except InvalidWheelFilename:
+            raise self.invalid("its name is not of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl") from None
+        except (zipfile.BadZipFile, ValueError, NotImplementedError):
+            raise self.invalid("it is not a zip archive, or is cut short") from None
+        self._check_members(infos)
+        self.members = {info.filename: info for info in infos}
+        folders = {name.partition("/")[0] for name in self.members if "/" in name}
+        dist_infos = [folder for folder in folders if folder.endswith(".dist-info")]
+        if len(dist_infos) != 1:
+            raise self.invalid(f"it has {len(dist_infos)} .dist-info folders instead of one")
+        self.dist_info = dist_infos[0]
+
+    def invalid(self, why: str) -> WheelError:
+        return WheelError(
+            f"{self.path} is not a valid wheel: {why}.\nPass a .whl file as the build wrote it."
+        )
+
+    def required_projects(self) -> set[str]:
+        requirements = self.headers("METADATA").get_all("Requires-Dist", [])
+        return {canonicalize_name(match[1]) for text in requirements if (match := _PROJECT_NAME.match(text))}
+
+    def headers(self, name: str) -> Message:
+        return HeaderParser().parsestr(self.dist_info_text(name))
+
+    def dist_info_text(self, name: str) -> str:
+        path = f"{self.dist_info}/{name}"
+        if path not in self.members:
+            raise self.invalid(f"it lacks {path}")
+        try:
+            return self.read(path).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise self.invalid(f"{path} is not UTF-8") from None
+
+    def read(self, name: str) -> bytes:
+        if self.members[name].file_size > LARGEST_TEXT:
+            raise self.invalid(f"{name} is larger than {LARGEST_TEXT >> 20} MiB")
+        return b"".join(self.unpacked(self.members[name]))
+
+    def packed(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
+        """A member's bytes as they are in the archive."""
+        header = os.pread(self._descriptor, LOCAL_HEADER.size, info.header_offset)
+        if len(header) < LOCAL_HEADER.size or not header.startswith(LOCAL_SIGNATURE):
+            raise self.invalid(f"{info.filename} is damaged")
+        *_, name_size, extra_size = LOCAL_HEADER.unpack(header)
+        start = info.header_offset + LOCAL_HEADER.size + name_size + extra_size
+        end = start + info.compress_size
+        for position in range(start, end, _READ_SIZE):
+            yield os.pread(self._descriptor, min(_READ_SIZE, end - position), position)
+
+    def unpacked(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
+        """A member's content. Its size and CRC are checked at the end."""
+        chunks = self.packed(info)
+        size = crc = 0
+        try:
+            for chunk in chunks if info.compress_type == zipfile.ZIP_STORED else _inflate(chunks):
+                size += len(chunk)
+                if size > info.file_size:
+                    break
+                crc = isal_zlib.crc32(chunk, crc)
+                yield chunk
+        except isal_zlib.error:  # type: ignore[misc]
+            size = -1
+        if (size, crc) != (info.file_size, info.CRC):
+            raise self.invalid(f"{info.filename} is damaged")
+
+    def _check_members(self, infos: list[zipfile.ZipInfo]) -> None:
+        if len(infos) > MOST_MEMBERS or sum(info.file_size for info in infos) > LARGEST_UNPACKED:
+            raise self.invalid(
+                f"it has over {MOST_MEMBERS:,} members or unpacks to over {LARGEST_UNPACKED >> 30} GiB"
+            )
+        size = os.fstat(self._descriptor).st_size
+        if sum(info.compress_size for info in infos) > size:
+            raise self.invalid("its members overlap")
+        for name, count in Counter(info.filename for info in infos).items():
+            if count > 1:
+                raise self.invalid(f"it holds {name} {count} times")
+            if not name or name.startswith("/") or ".." in name.split("/"):
+                raise self.invalid(f"its member {name!r} would be installed outside it")
+        for info in infos:
+            if not 0 <= info.header_offset < size:
+                raise self.invalid(f"{info.filename} is damaged")
+            if info.flag_bits & _ENCRYPTED or info.compress_type not in (
+                zipfile.ZIP_STORED,
+                zipfile.ZIP_DEFLATED,
+            ):
+                raise self.invalid(
+                    f"{info.filename} is encrypted, or compressed by another method than deflate"
+                )
+
+
+@contextmanager
+def open_wheel(path: Path) -> Iterator[Wheel]:
+    with path.open("rb") as file:
+        yield Wheel(path, file)
+
+
+def installed_path(name: str) -> str:
+    """Where a member lands, relative to site-packages. One that lands elsewhere keeps its name."""
+    return _SITE_PACKAGES_DATA.sub("", name)
+
+
+def lands_elsewhere(path: str) -> bool:
+    """Whether an installed path is a script, header or data file, whose place only the installer knows."""
+    top, slash, _ = path.partition("/")
+    return bool(slash) and top.endswith(".data")
+
+
+def _inflate(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = isal_zlib.decompressobj(-15)
+    for chunk in chunks:
+        yield inflater.decompress(chunk, 4 * _READ_SIZE)
+        while inflater.unconsumed_tail and not inflater.eof:
+            yield inflater.decompress(inflater.unconsumed_tail, 4 * _READ_SIZE)
+    yield inflater.flush()
