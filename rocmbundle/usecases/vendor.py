@@ -134,7 +134,7 @@ def _check_holds_no_rocm(wheel: Wheel, binaries: list[Binary]) -> None:
     ]
     if held:
         raise WheelError(
-            f"{wheel.path} already holds ROCm, and a second runtime would break it:\n{listing(held, most=4)}\n"
+            f"{wheel.path} already holds ROCm, and a second would break it:\n{listing(held, most=4)}\n"
             "Vendor the wheel as the build made it, before any repair."
         )
 

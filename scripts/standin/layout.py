@@ -51,7 +51,7 @@ SYSTEM_PACKAGES = {
 
 
 def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
-    """`files` has each library by its SONAME, "lld", and headers and bitcode as include/... and bitcode/..."""
+    """`files` has each library by its SONAME, "lld", and what lies below include/ and bitcode/."""
     llvm = "llvm" if build.major < 6 else "lib/llvm"
     bitcode = "amdgcn" if build.major < 7 else f"lib/llvm/lib/clang/{build.llvm.split('.')[0]}/lib/amdgcn"
 
@@ -122,7 +122,7 @@ def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
 
 
 def with_decoys(build: Build, packages: list[Rpm]) -> list[Rpm]:
-    """Add the look-alike names that share AMD's index. Their files have the right paths and the wrong bytes."""
+    """Add the look-alike names of AMD's index. Their files have the right paths and the wrong bytes."""
     suffixes = ["-asan", f"-rpath{build.release}", f"-asan-rpath{build.release}"]
     decoys = [_decoy(rpm, name=rpm.name + suffix) for rpm in packages for suffix in suffixes]
     traps = {"rocm-llvm": ["-devel", "-docs"], "rocprofiler-register": ["-fmt-core"]}
@@ -145,7 +145,7 @@ def system_packages(libraries: dict[str, bytes], gpu_names: bytes) -> dict[str, 
 
 
 def write_almalinux(folder: Path, packages: dict[str, Rpm]) -> None:
-    """Publish them among older versions, i686 builds, and packages that only need or hide the same SONAMEs."""
+    """Publish them among older versions, i686 builds, and packages that only need or hide the SONAMEs."""
     sonames = tuple(name for rpm in packages.values() for name in rpm.provides)
     repositories = {
         "BaseOS": [

@@ -106,7 +106,8 @@ def write_index(folder: Path, packed: bytes, suffix: str = ".gz") -> None:
 def primary_xml(records: list[str]) -> bytes:
     return (
         '<?xml version="1.0" encoding="UTF-8"?>\n<metadata xmlns="http://linux.duke.edu/metadata/common" '
-        f'xmlns:rpm="http://linux.duke.edu/metadata/rpm" packages="{len(records)}">\n{"".join(records)}</metadata>\n'
+        f'xmlns:rpm="http://linux.duke.edu/metadata/rpm" packages="{len(records)}">\n'
+        f"{''.join(records)}</metadata>\n"
     ).encode()
 
 

@@ -14,7 +14,7 @@ STORE = Path(os.environ.get("STANDIN_CACHE") or platformdirs.user_cache_path("ro
 
 
 def stored(name: str, build: Callable[[Path], None], sources: tuple[str, ...] = ()) -> Path:
-    """The folder that `build` fills. It is made again when one of the named modules of this package changes."""
+    """The folder that `build` fills. It is made again when one of the named modules changes."""
     code = b"".join((Path(__file__).parent / f"{source}.py").read_bytes() for source in sources)
     folder = STORE / f"{name}-{hashlib.sha256(code).hexdigest()[:12]}"
     STORE.mkdir(parents=True, exist_ok=True)

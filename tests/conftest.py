@@ -1,0 +1,94 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from guard import sitecustomize
+from rocmbundle.cli import main
+from rocmbundle.runtime import loader
+from standin import repository, tiny
+from standin.server import serve
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+STEERING_VARIABLES = (
+    "ROCM",
+    "HIP_",
+    "TRITON_",
+    "AMDGPU_",
+    "CONDA_PREFIX",
+    "LD_LIBRARY_PATH",
+    "SOURCE_DATE_EPOCH",
+)
+
+
+@pytest.fixture(scope="session")
+def stand_in():
+    return tiny.stand_in()
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch, stand_in):
+    """Every test starts in an empty project, with an empty cache and the tiny stand-in as its mirrors."""
+    environ = dict(os.environ)
+    for name in environ:
+        if name.startswith(STEERING_VARIABLES) or name.lower().endswith("_proxy"):
+            del os.environ[name]
+    os.environ["ROCMBUNDLE_CACHE"] = str(tmp_path / "cache")
+    os.environ["ROCMBUNDLE_MIRROR"] = str(stand_in / "amd")
+    os.environ["ROCMBUNDLE_OS_MIRROR"] = str(stand_in / "almalinux")
+    os.environ["PYTHONPATH"] = str(Path(sitecustomize.__file__).parent)
+    folder = tmp_path / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(loader, "_process_root", None)
+    yield folder
+    os.environ.clear()
+    os.environ.update(environ)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def server(stand_in):
+    with serve(stand_in) as served:
+        os.environ["ROCMBUNDLE_MIRROR"] = f"{served.url}/amd"
+        os.environ["ROCMBUNDLE_OS_MIRROR"] = f"{served.url}/almalinux"
+        yield served
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """A / with the tiny 6.2.0 and 7.2.4 in opt/ and their system libraries in usr/. Never change it."""
+    folder = tmp_path_factory.mktemp("installed")
+    rpms = [*tiny.rocm_packages("6.2.0"), *tiny.rocm_packages("7.2.4"), *tiny.system_packages().values()]
+    for rpm in rpms:
+        rpm.members = {name: member for name, member in rpm.members.items() if ".build-id" not in name}
+    repository.unpack(rpms, folder)
+    return folder

@@ -1,0 +1,133 @@
+"""Building inputs and judging outputs, with tools that owe nothing to rocmbundle."""
+
+import base64
+import hashlib
+import json
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from pathlib import Path
+
+import installer
+from elftools.elf.elffile import ELFFile
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
+
+from standin.compiler import compile_c
+from standin.tiny import probe_name
+
+ROCMBUNDLE = Path(sysconfig.get_path("scripts"), "rocmbundle")
+LOADING_INIT = b'''"""A package that loads its library when imported."""
+import ctypes, os
+library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_ext.so"))
+'''
+
+
+def library_calling(*libraries, name="_ext.so", flags=(), extra=""):
+    """The bytes of a library whose one function returns 1 when the function of each of these does."""
+    probes = [probe_name(Path(library).name) for library in libraries]
+    source = "".join(f"int {probe}(void);" for probe in probes) + extra
+    calls = "".join(f"{probe}() && " for probe in probes)
+    source += f"int {probe_name(name)}(void) {{ return {calls}1; }}"
+    with tempfile.TemporaryDirectory() as scratch:
+        return compile_c(Path(scratch, name), source, links=libraries, flags=flags).read_bytes()
+
+
+def make_wheel(
+    folder, files, *, name="demo", tag="cp310-abi3-linux_x86_64", requires=(), build="", tamper=None
+):
+    """`tamper` may change the members after RECORD is made."""
+    info = f"{name}-1.0.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n" + "".join(
+        f"Requires-Dist: {r}\n" for r in requires
+    )
+    pure = str(tag.endswith("any")).lower()
+    members = {
+        **files,
+        f"{info}/METADATA": metadata.encode(),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: {pure}\nTag: {tag}\n\n".encode(),
+    }
+    rows = [f'"{path}",sha256={record_hash(data)},{len(data)}\n' for path, data in members.items()]
+    members[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
+    if tamper:
+        tamper(members)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{name}-1.0-{build}{tag}.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, data in members.items():
+            entry = zipfile.ZipInfo(member, (2024, 5, 6, 7, 8, 10))
+            entry.external_attr = (0o100755 if data.startswith((b"\x7fELF", b"#!")) else 0o100644) << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return path
+
+
+def record_hash(data, algorithm="sha256"):
+    return base64.urlsafe_b64encode(hashlib.new(algorithm, data).digest()).rstrip(b"=").decode()
+
+
+def members_of(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def install(wheel, site):
+    """With pypa/installer, which checks every member against RECORD."""
+    elsewhere = {scheme: str(site.parent / scheme) for scheme in ("scripts", "data", "headers")}
+    schemes = {"purelib": str(site), "platlib": str(site), **elsewhere}
+    with WheelFile.open(wheel) as source:
+        source.validate_record()
+        installer.install(source, SchemeDictionaryDestination(schemes, sys.executable, "posix"), {})
+    return site
+
+
+def run_python(code, *, site=None, python=sys.executable, env=None, cwd="/", prefix=()):
+    """Run code in a child with an empty environment. Returns its `result` and the libraries it mapped."""
+    program = (
+        f"import sys; sys.path[:0] = {[str(site)] if site else []!r}; result = None\n{code}\n"
+        "import json; lines = open('/proc/self/maps', encoding='utf-8').read().splitlines()\n"
+        "print(json.dumps([result, sorted({line.split(maxsplit=5)[-1] for line in lines if '.so' in line})]))"
+    )
+    command = [*prefix, python, "-I", *(["-S"] if site else []), "-c", program]
+    child = subprocess.run(command, env=env or {}, cwd=cwd, capture_output=True, text=True)
+    assert (child.returncode, child.stderr) == (0, "")
+    result, mapped = json.loads(child.stdout)
+    return result, set(map(Path, mapped))
+
+
+def newly_mapped(mapped, python=sys.executable):
+    """Without what Python itself brings."""
+    return mapped - run_python("import ctypes", python=python)[1]
+
+
+def dynamic_entries(path):
+    """The text-valued dynamic entries, as pyelftools reads them through the segments."""
+    with open(path, "rb") as file:
+        (segment,) = ELFFile(file).iter_segments("PT_DYNAMIC")
+        entries = {"needed": [], "soname": [], "rpath": [], "runpath": []}
+        for tag in segment.iter_tags():
+            kind = tag.entry.d_tag.removeprefix("DT_").lower() if isinstance(tag.entry.d_tag, str) else None
+            if kind in entries:
+                entries[kind].append(getattr(tag, kind))
+        return entries
+
+
+def has_executable_stack(path):
+    with open(path, "rb") as file:
+        return all(segment["p_flags"] & 1 for segment in ELFFile(file).iter_segments("PT_GNU_STACK"))
+
+
+def snapshot(folder):
+    """Everything below a folder: a link as its target, a file as its bytes."""
+    return {
+        str(path.relative_to(folder)): str(path.readlink())
+        if path.is_symlink()
+        else path.is_dir() or path.read_bytes()
+        for path in folder.rglob("*")
+    }
+
+
+def audited_tag(wheel):
+    command = [sys.executable, "-m", "auditwheel", "show", "--json", wheel]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["overall_tag"]
