@@ -6,6 +6,7 @@ Exits with 1 when `vendor` is less than 3x as fast as `auditwheel repair`, or it
 import argparse
 import multiprocessing
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -70,11 +71,14 @@ def compare(title: str, contenders: list[Contender], work: Path, runs: int) -> l
     print(f"\n{title} (median of {runs})")
     print(f"  {'':38}{'wall s':>8}{'CPU s':>8}{'RSS MB':>8}{'out MB':>9}{'speed':>8}{'RSS':>7}{'size':>8}")
     peer = medians[0]
+    floor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6 + 1  # see apart()
     for contender, own in zip(contenders, medians, strict=True):
-        growth = f"{own.size / peer.size - 1:+.1%}" if peer.size else ""
+        growth = f"{own.size / peer.size - 1:+.1%}" if peer.size and own.size else ""
+        memory = f"{own.memory:.0f}" if own.memory > floor else f"<{floor:.0f}"
+        memory_ratio = f"{own.memory / peer.memory:.2f}x" if min(own.memory, peer.memory) > floor else ""
         print(
-            f"  {contender.label:38}{own.wall:8.3f}{own.cpu:8.2f}{own.memory:8.0f}{own.size:9.2f}"
-            f"{peer.wall / own.wall:7.1f}x{own.memory / peer.memory:6.2f}x{growth:>8}",
+            f"  {contender.label:38}{own.wall:8.3f}{own.cpu:8.2f}{memory:>8}{own.size:9.2f}"
+            f"{peer.wall / own.wall:7.1f}x{memory_ratio:>7}{growth:>8}",
             flush=True,
         )
     return medians

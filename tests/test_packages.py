@@ -114,7 +114,7 @@ def test_joined_streams_decompress_in_any_chunking(parts, compress, chunk_size):
 def test_a_stream_that_expands_greatly_comes_in_bounded_chunks(compress):
     sizes = list(map(len, decompressed([compress(bytes(30 << 20))])))
 
-    assert (sum(sizes), max(sizes)) == (30 << 20, 4 << 20)
+    assert (sum(sizes), max(sizes)) == (30 << 20, 1 << 20)
 
 
 def test_links_lead_through_links_and_folders_and_loops_lead_nowhere():

@@ -15,8 +15,9 @@ from rocmbundle.bundle.supply import Supply
 from rocmbundle.elf.reader import Elf
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import BundleError
-from rocmbundle.model.manifests import Component, catalogue, short_name
+from rocmbundle.model.manifests import Component, catalogue, generation_of, short_name
 from rocmbundle.model.manylinux import stays_on_host
+from rocmbundle.model.options import Options
 from rocmbundle.model.package import Found, Package
 from rocmbundle.runtime import Release, Root
 
@@ -35,6 +36,12 @@ class Recipe:
     distro: str | None  # None when it comes from an installed root
     os_libs: str
     components: tuple[str, ...]
+
+    @classmethod
+    def of_download(cls, release: Release, components: Sequence[Component], options: Options) -> Recipe:
+        distro = generation_of(release).distro(options.distro)
+        names = tuple(component.name for component in components)
+        return cls(release.exact(), distro.name, options.os_libs or distro.os_libs, names)
 
 
 @dataclass(frozen=True)

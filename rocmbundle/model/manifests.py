@@ -96,7 +96,9 @@ class Generation:
     required_packages: Mapping[str, list[str]]
     optional_packages: Mapping[str, list[str]]
 
-    def distro(self, name: str) -> Distro:
+    def distro(self, name: str | None) -> Distro:
+        """The named build, else the first in the manifest."""
+        name = name or next(iter(self.distros))
         if name not in self.distros:
             raise unknown_name("distro", name, self.distros)
         return self.distros[name]

@@ -15,7 +15,6 @@ from rocmbundle.runtime import Release
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import is_planted
 
-DEFAULT_DISTRO = "el8"
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 

@@ -110,7 +110,7 @@ def _decompress(chunks: Iterable[bytes], new_decompressor: Callable[[], Any]) ->
                     break
                 decompressor = new_decompressor()
             try:
-                output = decompressor.decompress(data, 4 * READ_SIZE)
+                output = decompressor.decompress(data, READ_SIZE)
             except (lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError, OSError) as error:  # type: ignore[misc]
                 raise FormatError(f"it does not decompress ({error})") from None
             yield output

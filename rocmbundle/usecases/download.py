@@ -13,7 +13,7 @@ from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.plan import Recipe
 from rocmbundle.bundle.supply import Supply, SystemLibraries
 from rocmbundle.model.manifests import Component, fill, generation_of, known_releases, suggest_release, system
-from rocmbundle.model.options import DEFAULT_DISTRO, Options
+from rocmbundle.model.options import Options
 from rocmbundle.model.package import Package
 from rocmbundle.model.progress import Progress
 from rocmbundle.repo.cache import Cache, Unpacked
@@ -26,27 +26,18 @@ from rocmbundle.runtime import Release, Root
 log = logging.getLogger(__name__)
 
 
-def recipe_for(release: Release, components: Sequence[Component], options: Options) -> Recipe:
-    """What a download with these options would make."""
-    distro = generation_of(release).distro(options.distro or DEFAULT_DISTRO)
-    names = tuple(component.name for component in components)
-    return Recipe(release.exact(), distro.name, options.os_libs or distro.os_libs, names)
-
-
 @contextmanager
 def downloaded_supply(
     release: Release, components: Sequence[Component], options: Options, progress: Progress
 ) -> Iterator[Supply]:
     """A root made of the components' packages. It lasts as long as the block."""
-    recipe = recipe_for(release, components, options)
+    recipe = Recipe.of_download(release, components, options)
     generation = generation_of(release)
     if release.exact() not in known_releases():
         log.warning(
             "ROCm %s is not a known release; asking the server. %s", release, suggest_release(release)
         )
-    folders = [
-        fill(folder, release) for folder in generation.distro(options.distro or DEFAULT_DISTRO).folders
-    ]
+    folders = [fill(folder, release) for folder in generation.distro(options.distro).folders]
     mirror = open_mirror(options.mirror or generation.server, "--mirror")
     with ExitStack() as stack:
         # Entered first, so that the distribution's large indexes arrive while ROCm downloads.

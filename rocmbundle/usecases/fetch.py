@@ -7,14 +7,12 @@ import os
 from pathlib import Path
 
 from rocmbundle.bundle.folder import check_replaceable, holds, write_folder
-from rocmbundle.bundle.plan import plan_bundle
+from rocmbundle.bundle.plan import Recipe, plan_bundle
 from rocmbundle.model.errors import explaining_os_errors
 from rocmbundle.model.manifests import catalogue, newest_release
 from rocmbundle.model.progress import Progress, format_size, no_progress
-from rocmbundle.repo.cache import Cache
 from rocmbundle.runtime import Root
 from rocmbundle.runtime.places import BUNDLE_FOLDER, project_folder
-from rocmbundle.usecases.download import downloaded_supply, recipe_for
 from rocmbundle.usecases.settings import StrPath, Words, current_options
 
 log = logging.getLogger(__name__)
@@ -47,10 +45,15 @@ def fetch(
     if options.rocm is None:
         log.info("Taking ROCm %s, the newest known release. Pass --rocm to choose another.", release)
     components = catalogue().expand(options.component or catalogue().default)
-    recipe = recipe_for(release, components, options)
+    recipe = Recipe.of_download(release, components, options)
     if not force and holds(folder, recipe):
         log.info("%s already holds ROCm %s.", root.folder, recipe.release)
         return root
+
+    # Imported here, since they take longer to import than the answer above takes to give.
+    from rocmbundle.repo.cache import Cache
+    from rocmbundle.usecases.download import downloaded_supply
+
     cache = Cache(os.environ)
     with cache.lock(str(folder)):
         check_replaceable(folder)

@@ -13,7 +13,7 @@ from functools import cache
 
 import deflate
 
-PIECE_SIZE = 4 << 20
+PIECE_SIZE = 2 << 20
 _LEVEL = 5  # the lowest that matches zlib's default size; 4 is up to 2.1% larger on LLVM's code
 _EMPTY_STORED_BLOCK = b"\0\0\xff\xff"
 _BLOCK_HEADER_BITS = 3

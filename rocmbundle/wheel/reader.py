@@ -148,7 +148,7 @@ def lands_elsewhere(path: str) -> bool:
 def _inflate(chunks: Iterator[bytes]) -> Iterator[bytes]:
     inflater = isal_zlib.decompressobj(-15)
     for chunk in chunks:
-        yield inflater.decompress(chunk, 4 * _READ_SIZE)
+        yield inflater.decompress(chunk, _READ_SIZE)
         while inflater.unconsumed_tail and not inflater.eof:
-            yield inflater.decompress(inflater.unconsumed_tail, 4 * _READ_SIZE)
+            yield inflater.decompress(inflater.unconsumed_tail, _READ_SIZE)
     yield inflater.flush()
