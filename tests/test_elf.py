@@ -101,6 +101,20 @@ def test_an_edited_program_runs_and_suits_old_kernels(tmp_path, flags):
         assert table["p_vaddr"] == first["p_vaddr"] - first["p_offset"] + elf["e_phoff"]
 
 
+@pytest.mark.parametrize("spare_entries", [1, 5])
+def test_the_dynamic_table_moves_only_when_it_is_full(tmp_path, spare_entries):
+    compile_c(tmp_path / "lib/libnear.so", "int probe_near(void) { return 1; }")
+    flags = [f"-Wl,--spare-dynamic-tags={spare_entries}"]
+    (source := tmp_path / "in.so").write_bytes(library_calling(tmp_path / "lib/libnear.so", flags=flags))
+
+    output = edited(source, tmp_path / "out.so", rpath=("$ORIGIN/lib",))
+
+    with open(source, "rb") as old, open(output, "rb") as new:
+        addresses = {ELFFile(file).get_section_by_name(".dynamic")["sh_addr"] for file in (old, new)}
+    assert len(addresses) == (2 if spare_entries == 1 else 1)
+    assert run_python(f"import ctypes; result = ctypes.CDLL('{output}').probe__ext()")[0] == 1
+
+
 def test_a_file_that_is_silent_about_its_stack_gets_a_plain_one(hsa, tmp_path):
     silent = tmp_path / "silent"
     silent.write_bytes(hsa.read_bytes().replace(bytes.fromhex("51e57464"), bytes(4), 1))

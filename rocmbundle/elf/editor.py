@@ -1,7 +1,8 @@
 """Changing the names and the search path of an ELF file, as patches over the original.
 
 No existing byte moves. An edit that needs no new text is made in place. Any other appends one segment that
-holds a copy of the segment table, the string table with the new text at its end, and the dynamic table.
+holds a copy of the segment table, the string table with the new text at its end, and the dynamic table if
+that has outgrown its place.
 """
 
 from __future__ import annotations
@@ -61,11 +62,8 @@ def apply_edit(source: Path, edit: Edit, label: str) -> Content:
         segments = _with_plain_stack(image.segments) if edit.plain_stack else image.segments
         old = image.of_type(layout.PT_DYNAMIC)[0]
         table = layout.pack_dynamic(dynamic)
-        if (
-            len(strings.data) > len(image.strings)
-            or len(table) > old.filesz
-            or len(segments) > len(image.segments)
-        ):
+        has_grown = len(strings.data) > len(image.strings) or len(segments) > len(image.segments)
+        if has_grown or len(table) > old.filesz:
             patches += _append_tables(image, segments, dynamic, strings)
         else:
             patches += [(old.offset, table), (image.header.phoff, _pack_segments(segments))]
@@ -152,26 +150,33 @@ def _append_tables(
     if len(segments) >= _MOST_SEGMENTS:
         raise image.damaged("it has too many segments")
 
-    def extent(kind: int, start: int, size: int, align: int) -> Segment:
+    def extent(kind: int, start: int, size: int, align: int, flags: int = layout.PF_R) -> Segment:
         place = address + start
-        return Segment(kind, layout.PF_R | layout.PF_W, position + start, place, place, size, size, align)
+        return Segment(kind, flags, position + start, place, place, size, size, align)
 
     segment_table = extent(layout.PT_PHDR, 0, (len(segments) + 1) * layout.SEGMENT.size, 8)
     text = bytes(strings.data).ljust(align_up(len(strings.data), 8), b"\0")
     string_table = extent(0, segment_table.filesz, len(text), 1)
-    dynamic_start = segment_table.filesz + len(text)
-    dynamic_table = extent(layout.PT_DYNAMIC, dynamic_start, (len(dynamic) + 1) * layout.DYNAMIC.size, 8)
+    updated = {layout.DT_STRTAB: string_table.vaddr, layout.DT_STRSZ: string_table.filesz}
+    table = layout.pack_dynamic([(tag, updated.get(tag, value)) for tag, value in dynamic])
+    size = segment_table.filesz + len(text)
+    # The dynamic table stays if it can: code may reach it through the symbol _DYNAMIC.
+    dynamic_table = image.of_type(layout.PT_DYNAMIC)[0]
+    flags = layout.PF_R
+    if len(table) > dynamic_table.filesz:
+        flags |= layout.PF_W  # the loader writes to it
+        dynamic_table = extent(layout.PT_DYNAMIC, size, len(table), 8, flags)
+        size += len(table)
 
     moved = {layout.PT_PHDR: segment_table, layout.PT_DYNAMIC: dynamic_table}
     segments = [moved.get(segment.type, segment) for segment in segments]
     last_load = max(index for index, segment in enumerate(segments) if segment.type == layout.PT_LOAD)
-    segments.insert(last_load + 1, extent(layout.PT_LOAD, 0, dynamic_start + dynamic_table.filesz, PAGE))
-    updated = {layout.DT_STRTAB: string_table.vaddr, layout.DT_STRSZ: string_table.filesz}
-    dynamic = [(tag, updated.get(tag, value)) for tag, value in dynamic]
+    segments.insert(last_load + 1, extent(layout.PT_LOAD, 0, size, PAGE, flags))
     return [
         (0, layout.HEADER.pack(*image.header._replace(phoff=position, phnum=len(segments)))),
         *_move_sections(image, dynamic_table, string_table),
-        (position, _pack_segments(segments) + text + layout.pack_dynamic(dynamic)),
+        (position, _pack_segments(segments) + text),
+        (dynamic_table.offset, table),
     ]
 
 
