@@ -158,6 +158,15 @@ def test_a_release_that_no_manifest_lists_works_and_so_do_versioned_package_name
     assert rocmbundle.resolve(need=["amdhip64"]).release == (6, 2, 7)
 
 
+def test_the_bitcode_is_found_without_the_amdgcn_link(tmp_path):
+    rpms = tiny.rocm_packages("7.2.4")
+    del next(rpm for rpm in rpms if rpm.name == "rocm-device-libs").members["opt/rocm-7.2.4/amdgcn"]
+
+    root = rocmbundle.fetch(mirror=mirror_of(rpms, tmp_path / "m", "rocm/el8/7.2.4/main"))
+
+    assert sorted(os.listdir(root.path / "amdgcn/bitcode")) == ["ockl.bc", "ocml.bc"]
+
+
 def test_el9_takes_system_libraries_from_the_host(server, installed, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(installed / "usr/lib64"))
 

@@ -64,7 +64,11 @@ class Root:
         if name.endswith((".h", ".hpp")):
             return self._find_in(["include"], name)
         if name.endswith(".bc"):
-            return self._find_in(BITCODE_FOLDERS, name)
+            # The amdgcn link may be in another package than the folder that it leads to.
+            clang = "lib/llvm/lib/clang"
+            versions = sorted(list_folder(f"{self.folder}/{clang}"), reverse=True)
+            inside_clang = (f"{clang}/{version}/lib/amdgcn/bitcode" for version in versions)
+            return self._find_in([*BITCODE_FOLDERS, *inside_clang], name)
         return self.find_tool(name) or self.find_library(name)
 
     def find_tool(self, name: str) -> str | None:
