@@ -86,10 +86,14 @@ def test_an_edit_that_needs_no_new_text_is_made_in_place(installed, tmp_path):
 @pytest.mark.parametrize(
     "flags", [["-no-pie"], ["-pie", "-fPIE"], ["-pie", "-fPIE", "-g3", "-fuse-ld=bfd", "-Wl,-z,now"]]
 )
-def test_an_edited_program_runs_and_suits_old_kernels(tmp_path, flags):
+@pytest.mark.parametrize("has_notes", [True, False])
+def test_an_edited_program_runs_and_suits_old_kernels(tmp_path, flags, has_notes):
     library = compile_c(tmp_path / "libold.so", "int answer(void) { return 42; }")
     source = "char zeros[1 << 20]; int answer(void); int main(int n) { return answer() + zeros[n * 9999]; }"
     program = compile_c(tmp_path / "old", source, links=[library], flags=flags, program=True)
+    if not has_notes:
+        data = program.read_bytes()  # PT_NOTE with PF_R becomes PT_NULL
+        program.write_bytes(data[:900].replace(bytes.fromhex("0400000004000000"), bytes(8)) + data[900:])
     library.rename(tmp_path / "libnew.so")
 
     output = edited(program, tmp_path / "new", rpath=("$ORIGIN",), renamed={"libold.so": "libnew.so"})
@@ -98,11 +102,12 @@ def test_an_edited_program_runs_and_suits_old_kernels(tmp_path, flags):
     with open(output, "rb") as file:
         elf = ELFFile(file)
         first, table = next(elf.iter_segments("PT_LOAD")), next(elf.iter_segments("PT_PHDR"))
+        assert (elf["e_phoff"] == 64) == has_notes
         assert table["p_vaddr"] == first["p_vaddr"] - first["p_offset"] + elf["e_phoff"]
 
 
 @pytest.mark.parametrize("spare_entries", [1, 5])
-def test_the_dynamic_table_moves_only_when_it_is_full(tmp_path, spare_entries):
+def test_the_dynamic_table_moves_only_when_it_is_full_and_strip_does_no_harm(tmp_path, spare_entries):
     compile_c(tmp_path / "lib/libnear.so", "int probe_near(void) { return 1; }")
     flags = [f"-Wl,--spare-dynamic-tags={spare_entries}"]
     (source := tmp_path / "in.so").write_bytes(library_calling(tmp_path / "lib/libnear.so", flags=flags))
@@ -112,6 +117,8 @@ def test_the_dynamic_table_moves_only_when_it_is_full(tmp_path, spare_entries):
     with open(source, "rb") as old, open(output, "rb") as new:
         addresses = {ELFFile(file).get_section_by_name(".dynamic")["sh_addr"] for file in (old, new)}
     assert len(addresses) == (2 if spare_entries == 1 else 1)
+    assert run_python(f"import ctypes; result = ctypes.CDLL('{output}').probe__ext()")[0] == 1
+    subprocess.run(["strip", output], check=True, capture_output=True)
     assert run_python(f"import ctypes; result = ctypes.CDLL('{output}').probe__ext()")[0] == 1
 
 
