@@ -291,6 +291,8 @@ def test_damaged_cache_entries_are_made_again(tmp_path):
         (["--component", "hip,heders"], 2, "Did you mean 'headers'?"),
         (["--distro", "rhel8"], 2, "Did you mean 'el8'?"),
         (["--mirror", "nowhere"], 2, "--mirror nowhere is not a folder"),
+        (["--rocm", ""], 2, "--rocm: expected a value"),
+        (["--dest", "."], 1, "holds the current folder"),
         (["--os-mirror", "."], 1, "found no repository of AlmaLinux 8"),
     ],
 )

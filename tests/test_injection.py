@@ -28,7 +28,7 @@ def test_the_call_comes_first_and_nothing_else_changes(
     text = coding + comments + docstring + future + body
     source = (text if ends_in_newline else text.rstrip("\n")).replace("\n", newline).encode(encoding)
 
-    result = inject_activation(source, "third_party/rocm", "test")
+    result = inject_activation(source, "test")
 
     compile(result, "test", "exec")
     assert ast.get_docstring(ast.parse(result)) == ast.get_docstring(ast.parse(source))
@@ -41,13 +41,4 @@ def test_the_call_comes_first_and_nothing_else_changes(
 
 
 def test_a_body_in_a_newer_syntax_is_not_parsed():
-    assert inject_activation(b'"doc"\nlazy import x\nwhat ? ever $\n', "x", "test").startswith(
-        b'"doc"\nfrom .'
-    )
-
-
-@given(st.text())
-def test_the_bundles_path_stays_text(path):
-    _, call = ast.parse(inject_activation(b"", path, "test")).body
-
-    assert call.value.args[1].value == path
+    assert inject_activation(b'"doc"\nlazy import x\nwhat ? ever $\n', "test").startswith(b'"doc"\nfrom .')

@@ -193,6 +193,11 @@ def test_releases_compare_as_integers():
     assert not Release.parse("7.1").accepts(Release.parse("7.14.0"))
 
 
+def test_a_number_is_not_taken_for_a_release():
+    with pytest.raises(rocmbundle.RocmBundleError, match="is text"):
+        rocmbundle.resolve(rocm=7.10)
+
+
 def test_load_keeps_to_one_root_and_reuses_a_loaded_copy(project, tmp_path):
     rocmbundle.fetch(rocm="6.2", component="hsa")
     other = rocmbundle.fetch(rocm="6.2", dest=tmp_path / "other")

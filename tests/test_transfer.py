@@ -42,6 +42,10 @@ FAULTS = {
     "html": (lambda handler: reply(handler, 200, b"<html>Log in</html>"), "wrong checksum"),
     "cut": (lambda handler: reply(handler, 200, served_bytes(handler)[:500], length=9999), "broke off"),
     "gone": (lambda handler: reply(handler, 404), "answered 404"),
+    "bad redirect": (
+        lambda handler: reply(handler, 302, headers=[("Location", "http://[x")]),
+        "cannot reach",
+    ),
     "overloaded": (lambda handler: reply(handler, 503), "answered 503"),
 }
 
@@ -141,6 +145,7 @@ def test_credentials_reach_the_server_and_nothing_else(cli, server, tmp_path, ca
         ["--mirror", "htp://me:hunter2@127.0.0.1/"],
         ["--mirror", "me:hunter2@127.0.0.1/amd"],
         ["--mirror", "https:/me:hunter2@127.0.0.1/amd"],
+        ["--mirror", "hunter2@127.0.0.1/amd"],
         ["--miror", "http://me:hunter2@127.0.0.1/"],
         ["--miror=http://hunter2@127.0.0.1/"],
     ],
@@ -176,6 +181,16 @@ def test_a_run_that_is_stopped_during_a_download_leaves_nothing_in_the_way(serve
         assert (status, "Traceback" in run.stderr.read()) == (-number, False)
     assert snapshot(project) == {}
     assert rocmbundle.fetch().release == (7, 2, 4)
+
+
+def test_a_silent_server_does_not_hold_back_another_error(server):
+    released = threading.Event()
+    server.intercept = lambda handler: "/almalinux/" in handler.path and released.wait(120)
+
+    run = subprocess.run([ROCMBUNDLE, "fetch", "--rocm", "6.3"], capture_output=True, text=True, timeout=50)
+    released.set()
+
+    assert "found no repository for ROCm 6.3" in run.stderr
 
 
 def test_a_terminal_gets_bars_and_a_log_plain_lines(tmp_path):

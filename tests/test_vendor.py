@@ -226,6 +226,35 @@ def test_a_bundle_that_lost_a_file_is_not_vendored(cli, wheel, bundle):
     assert "lost or changed these files:\n  lib/libhiprtc.so.6" in cli("vendor", wheel).err
 
 
+def test_a_bundle_with_a_flipped_bit_is_not_vendored(cli, wheel, bundle):
+    data = bytearray(bundle.library("amd_comgr").read_bytes())
+    data[4100] ^= 1
+    bundle.library("amd_comgr").write_bytes(data)
+
+    assert "lost or changed these files:\n  lib/libamd_comgr.so.2" in cli("vendor", wheel).err
+    assert os.listdir("wheelhouse") == []
+
+
+def test_a_download_keeps_to_the_release_of_a_bundle_that_lacks_a_component(tmp_path):
+    rocmbundle.fetch(rocm="6.2", component="lld")
+
+    output = rocmbundle.vendor(make_wheel(tmp_path, {"demo/__init__.py": b""}))
+
+    assert description_in(output)["release"] == "6.2.0"
+
+
+def test_several_wheels_give_several_results_unless_those_would_collide(
+    cli, wheel, package, tmp_path, bundle
+):
+    twin, other = (
+        make_wheel(tmp_path, package, tag=f"{python}-abi3-linux_x86_64") for python in ("cp310", "cp312")
+    )
+
+    assert "could overwrite each other" in cli("vendor", wheel, twin).err
+    assert cli("vendor", wheel, other).out.split() == sorted(map(str, Path("wheelhouse").iterdir()))
+    assert len(os.listdir("wheelhouse")) == 2
+
+
 ALL = ["hip", "hsa", "lld", "headers", "device-libs"]
 
 
@@ -271,7 +300,7 @@ def test_the_wheels_runtime_is_a_plain_copy_that_ignores_the_current_folder(vend
     code = "import demo._rocmbundle as r; result = r.resolve().folder, r.load('amdhip64').probe_amdhip64()"
 
     assert (site / "demo/__init__.py").read_bytes() == b""
-    assert snapshot(site / "demo/_rocmbundle") == {
+    assert snapshot(site / "demo/_rocmbundle") == {"bundle.path": b"../third_party/rocm"} | {
         path.name: path.read_bytes() for path in Path(rocmbundle.runtime.__file__).parent.glob("*.py")
     }
     assert run_python(code, site=site, cwd=project)[0] == [str(site / BUNDLE), 1]
@@ -299,6 +328,42 @@ def test_one_package_holds_the_bundle_and_each_that_links_activates_it(
             f"import os, {module} as m; result = [m.library.probe__ext(), os.environ['TRITON_LIBHIP_PATH']]"
         )
         assert run_python(code, site=site)[0] == [1, f"{site}/{holder}/third_party/rocm/lib/libamdhip64.so"]
+        code = f"import {module}._rocmbundle as r; result = r.resolve().folder"
+        assert run_python(code, site=site)[0] == f"{site}/{holder}/third_party/rocm"
+
+
+def test_every_package_of_a_triton_wheel_activates_and_the_largest_holds_the_bundle(vendored_site):
+    shared = b"__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
+    files = dict.fromkeys(
+        ["bench/__init__.py", "fla/__init__.py", "fla/ops.py", "space/own/__init__.py"], b""
+    )
+
+    site = vendored_site({**files, "space/__init__.py": shared}, wheel={"requires": ["triton"]})
+
+    assert (site / "space/__init__.py").read_bytes() == shared
+    for module in ("bench", "fla", "space.own"):
+        linker, _ = run_python(f"import os, {module}; result = os.environ['TRITON_HIP_LLD_PATH']", site=site)
+        assert linker == f"{site}/fla/third_party/rocm/llvm/bin/ld.lld"
+
+
+def test_a_wheel_that_could_never_activate_its_bundle_is_refused(cli, tmp_path, bundle):
+    wheel = make_wheel(tmp_path, {"kernels.py": b""}, requires=["triton"])
+
+    assert "nothing would activate its ROCm" in cli("vendor", wheel).err
+    assert cli("vendor", wheel, "--no-inject").status == 0
+
+
+def test_a_vendored_wheel_imports_on_the_oldest_python(vendored_site, package):
+    candidates = [*Path.home().glob(".pyenv/versions/3.8.*/bin/python"), *Path("/usr/bin").glob("python3.8")]
+    if not candidates:
+        pytest.skip("this machine has no Python 3.8")
+    code = "import demo._rocmbundle as r; result = r.resolve(rocm='v6.2').release, r.load('hiprtc')._name"
+
+    site = vendored_site(package)
+
+    release, library = run_python(code, site=site, python=candidates[0])[0]
+
+    assert (release, library) == ([6, 2, 0], f"{site}/{BUNDLE}/lib/libhiprtc.so.6")
 
 
 def test_a_lone_extension_module_works(vendored_site, package):
@@ -340,11 +405,37 @@ def test_the_wheels_own_libraries_stay_reachable(vendored_site, hip, tmp_path, s
     assert run_python(CALL_EXTENSION, site=site)[0] == 1
 
 
+def test_each_extension_gets_its_own_of_two_libraries_with_one_soname(cli, vendored_site, hip, tmp_path):
+    files = {"demo/__init__.py": b""}
+    for number in (1, 2):
+        core = compile_c(tmp_path / f"{number}/libcore.so.1", f"int which(void) {{ return {number}; }}")
+        files[f"demo/gpu{number}/lib/libcore.so.1.2.3"] = core.read_bytes()
+        files[f"demo/gpu{number}/e.so"] = library_calling(hip, flags=[core, f"-Wl,-rpath,{core.parent}"])
+    undecided = make_wheel(tmp_path / "undecided", {**files, "demo/e.so": files["demo/gpu1/e.so"]})
+
+    assert "demo/e.so needs libcore.so.1, which could be demo/gpu1/" in cli("vendor", undecided).err
+    site = vendored_site(files)
+    for number in (1, 2):
+        code = f"import ctypes; result = ctypes.CDLL('{site}/demo/gpu{number}/e.so').which()"
+        assert run_python(code)[0] == number
+
+
+def test_a_member_never_stands_for_the_outside_library_of_its_own_name(vendored_site, hip, tmp_path):
+    outside = compile_c(tmp_path / "libfoo.so", "int probe_foo(void) { return 1; }")
+    wrapper = library_calling(outside, hip, flags=[f"-Wl,-rpath,{tmp_path}"])
+
+    site = vendored_site({"demo/__init__.py": b"", "demo/libfoo.so": wrapper})
+
+    assert run_python(f"import ctypes; result = ctypes.CDLL('{site}/demo/libfoo.so').probe__ext()")[0] == 1
+
+
 def test_missing_libraries_are_all_named_and_can_be_excluded(cli, tmp_path, hip, bundle):
     torch, blas = (compile_c(tmp_path / name, "") for name in ("libtorch_hip.so", "librocblas.so.4"))
     files = {
         "demo/__init__.py": b"",
-        "demo/a.so": library_calling(hip, flags=[torch, blas, "-Wl,-rpath,$ORIGIN/../torch/lib"]),
+        "demo/a.so": library_calling(
+            hip, flags=[torch, blas, "-Wl,-rpath,$ORIGIN/../torch/lib:$ORIGIN/../../..:/opt/rocm/lib"]
+        ),
         "demo/b.so": library_calling(flags=[torch]),
     }
     wheel = make_wheel(tmp_path, files)
@@ -358,7 +449,8 @@ def test_missing_libraries_are_all_named_and_can_be_excluded(cli, tmp_path, hip,
     excluded = cli("vendor", wheel, "--exclude", "libtorch*", "--exclude", "librocblas.so,libtypo.so")
     assert excluded.err.count("matches no library") == 1
     entries = dynamic_entries(install(excluded.out.strip(), tmp_path / "site") / "demo/a.so")
-    assert entries["rpath"] == ["$ORIGIN/third_party/rocm/lib:$ORIGIN/../torch/lib"]
+    assert entries["rpath"] == ["$ORIGIN/third_party/rocm/lib:$ORIGIN/../torch/lib:$ORIGIN/../../.."]
+    assert "demo/a.so no longer searches /opt/rocm/lib" in excluded.err
     assert {"libtorch_hip.so", "librocblas.so.4"} <= set(entries["needed"])
 
 
@@ -373,6 +465,8 @@ def test_hip_cannot_be_both_excluded_and_bundled(cli, wheel, bundle):
         ("libstdc++.so.6", "GLIBCXX_3.4.19", "f", "linux", "manylinux2014_x86_64.manylinux_2_17_x86_64.whl"),
         ("libstdc++.so.6", "GLIBCXX_3.4.30", "f", "manylinux_2_17", "-manylinux_2_35_x86_64.whl"),
         ("libstdc++.so.6", "GLIBCXX_3.4", "f", "manylinux_2_28", "-manylinux_2_28_x86_64.whl"),
+        ("libstdc++.so.6", "GLIBCXX_3.4", "f", "manylinux_2_32", "-manylinux_2_32_x86_64.whl"),
+        ("libstdc++.so.6", "GLIBCXX_3.4", "f", "manylinux2014", ".manylinux_2_17_x86_64.whl"),
         ("libmvec.so.1", "GLIBC_2.2.5", "f", "linux", "-manylinux_2_24_x86_64.whl"),
         ("libz.so.1", "ZLIB_1.2.0", "uncompress2", "linux", "-manylinux_2_34_x86_64.whl"),
         ("libstdc++.so.6", "GLIBCXX_9.9", "f", "linux", "demo/_ext.so needs GLIBCXX_9.9 of libstdc++.so.6"),
@@ -410,7 +504,15 @@ RECORD = "demo-1.0.dist-info/RECORD"
         ({"demo/third_party/rocm/mine.txt": b""}, {}, "files of its own where ROCm would go"),
         ({"demo/__init__.py": b'"""unclosed'}, {}, "demo/__init__.py is not valid Python"),
         ({"demo/cut.so": lambda elf: elf[:5000]}, {}, "demo/cut.so in demo-1.0"),
-        ({"demo.libs/libamdhip64-0a1b2c3d.so.6.2.60200": lambda elf: elf}, {}, "already holds ROCm"),
+        (
+            {
+                "demo.libs/libamdhip64-0a1b2c3d.so.6.2.60200": lambda _: library_calling(
+                    name="libamdhip64-0a1b2c3d.so.6"
+                )
+            },
+            {},
+            "already holds ROCm",
+        ),
         ({"demo-1.0.data/scripts/tool": lambda elf: elf}, {}, "installed outside site-packages"),
     ],
 )

@@ -32,6 +32,9 @@ class Binary:
     def name(self) -> str:
         return posixpath.basename(self.path)
 
+    def needs(self) -> list[Need]:
+        return [Need(name, self) for name in self.elf.needed]
+
 
 @dataclass(frozen=True)
 class Need:
@@ -49,9 +52,9 @@ Locate = Callable[[list[Need]], Mapping[str, Binary | str]]
 
 
 def follow_needs(
-    starts: Iterable[Binary], locate: Locate, is_settled: Callable[[str], bool], remedy: str
+    starts: Iterable[Binary], locate: Locate, is_settled: Callable[[Need], bool], remedy: str
 ) -> dict[str, Binary]:
-    """The library behind each name that the starts need, however indirectly, except the settled names.
+    """The library behind each name that the starts need, however indirectly, except for settled needs.
 
     Raises one MissingLibraryError that names every library that is missing or too old, and who needs it.
     """
@@ -60,9 +63,7 @@ def follow_needs(
     pending = {binary.path: binary for binary in starts}
     seen = set(pending)
     while pending:
-        needs = [
-            Need(name, each) for each in pending.values() for name in each.elf.needed if not is_settled(name)
-        ]
+        needs = [need for binary in pending.values() for need in binary.needs() if not is_settled(need)]
         unanswered = {need.name: need for need in reversed(needs) if need.name not in answers}
         answers.update(locate(list(unanswered.values())) if unanswered else {})
         pending = {}

@@ -46,6 +46,11 @@ def check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir():
         raise BundleError(f"{folder} is not a folder. Move it away, or choose another --dest.")
+    if os.path.ismount(folder) or Path.cwd().is_relative_to(folder):
+        raise BundleError(
+            f"{folder} is a mount point or holds the current folder, so it cannot be replaced in one step.\n"
+            "Choose a --dest below it, or work from the folder above."
+        )
     description = Description.read(folder)
     strangers = [f"{path}{note}" for path, note in _strangers(folder, description)]
     if strangers:

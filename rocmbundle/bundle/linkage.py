@@ -5,13 +5,15 @@ from __future__ import annotations
 import logging
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_library
 from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.plan import PlannedFile
-from rocmbundle.bundle.relocation import relocate, searched_folders
+from rocmbundle.bundle.relocation import leads_out, relocate, searched_folders
+from rocmbundle.model.errors import MissingLibraryError
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.manylinux import stays_on_host
 
@@ -20,8 +22,8 @@ log = logging.getLogger(__name__)
 # An extension gets Python's symbols from the interpreter, and many interpreters have no such library.
 _LIBPYTHON = re.compile(r"libpython\d[\d.]*\w*\.so[\d.]*")
 _REMEDY = (
-    "Add the folder of each to $LD_LIBRARY_PATH, or leave it to your users' machines "
-    "(or to another wheel) with --exclude NAME."
+    "--exclude NAME leaves a library to your users' machines, or to another wheel. "
+    "To vendor one that is not ROCm's, add its folder to $LD_LIBRARY_PATH."
 )
 
 
@@ -39,11 +41,13 @@ class Linkage:
         self._exclude = exclude
         self._host = host
         self._member_paths = {member.path for member in members}
-        self._by_name = {member.name: member.path for member in reversed(members)}
-        self._sonames = {member.elf.soname for member in members}
+        self._by_name = defaultdict(list)
+        for member in members:
+            for name in {member.name, member.elf.soname}:
+                self._by_name[name].append(member.path)
         self._grafts = follow_needs(members, self._locate, self._is_settled, _REMEDY)
 
-        needs = [Need(name, each) for each in (*members, *self._grafts.values()) for name in each.elf.needed]
+        needs = [need for binary in (*members, *self._grafts.values()) for need in binary.needs()]
         self.excluded = {need.name for need in needs if self._is_excluded(need.name)}
         self.rocm_needs = [
             need for need in needs if catalogue().is_rocm(need.name) and need.name not in self.excluded
@@ -58,40 +62,58 @@ class Linkage:
         files = {}
         for binary in (*self._members, *self._grafts.values()):
             is_member = binary.path in self._member_paths
-            kept = searched_folders(binary) if is_member else []
-            providers = {**self._unreached_members(binary, kept), **outside}
+            providers = self._unreached_members(binary)
+            for need in binary.needs():
+                if need.name in outside and not self._members_for(need):
+                    providers[need.name] = outside[need.name]
             dropped = (
                 frozenset() if binary.elf.is_program else frozenset(filter(_is_libpython, binary.elf.needed))
             )
-            if is_member and not dropped and providers.keys().isdisjoint(binary.elf.needed):
+            if is_member and not (dropped or providers):
                 continue
             soname = None if is_member else binary.name
+            kept = self._kept_folders(binary) if is_member else []
             content = relocate(binary, providers, also_search=kept, soname=soname, dropped=dropped)
             files[binary.path] = PlannedFile(content, elf=binary.elf)
         return files
 
-    def _unreached_members(self, binary: Binary, searched: list[str]) -> dict[str, str]:
+    def _unreached_members(self, binary: Binary) -> dict[str, str]:
         """Libraries of the wheel that the binary found through a path of the build machine, or not at all."""
+        folders = searched_folders(binary) if binary.path in self._member_paths else []
         return {
-            name: self._by_name[file_name]
-            for name in binary.elf.needed
-            if (file_name := posixpath.basename(name)) in self._by_name
-            and not (stays_on_host(name) or name in self.excluded)
-            and not any(posixpath.join(folder, name) in self._member_paths for folder in searched)
+            need.name: _nearest(need, candidates)
+            for need in binary.needs()
+            if (candidates := self._members_for(need))
+            and not (stays_on_host(need.name) or need.name in self.excluded)
+            and self._member_paths.isdisjoint(
+                posixpath.normpath(f"{folder}/{need.name}") for folder in folders
+            )
         }
+
+    def _members_for(self, need: Need) -> list[str]:
+        return [
+            path for path in self._by_name.get(posixpath.basename(need.name), ()) if path != need.needer.path
+        ]
+
+    def _kept_folders(self, binary: Binary) -> list[str]:
+        """What stays of a member's search path. Only an excluded library is sought outside the wheel."""
+        excluded = sorted(self.excluded.intersection(binary.elf.needed))
+        absolute = [entry for entry in binary.elf.search_path if entry.startswith("/")]
+        if excluded and absolute:
+            log.warning(
+                "%s no longer searches %s. It finds %s only if that is loaded first or on the library path.",
+                binary.label,
+                ":".join(absolute),
+                ", ".join(excluded),
+            )
+        return [folder for folder in searched_folders(binary) if excluded or not leads_out(folder)]
 
     def _is_excluded(self, name: str) -> bool:
         return any(_matches(name, pattern) for pattern in self._exclude)
 
-    def _is_settled(self, name: str) -> bool:
-        return (
-            stays_on_host(name)
-            or posixpath.basename(name) in self._by_name
-            or name in self._sonames
-            or _is_libpython(name)
-            or catalogue().is_rocm(name)
-            or self._is_excluded(name)
-        )
+    def _is_settled(self, need: Need) -> bool:
+        tests = (stays_on_host, _is_libpython, catalogue().is_rocm, self._is_excluded)
+        return bool(self._members_for(need)) or any(test(need.name) for test in tests)
 
     def _locate(self, needs: list[Need]) -> dict[str, Binary | str]:
         found = self._host.find(needs)
@@ -106,6 +128,18 @@ class Linkage:
             else:
                 answers[need.name] = self._host.miss
         return answers
+
+
+def _nearest(need: Need, paths: list[str]) -> str:
+    """Of several members with the name, as in a build for each GPU, the one in the needer's own subtree."""
+    nearness = {path: len(posixpath.commonpath([path, need.needer.path])) for path in paths}
+    nearest = [path for path in paths if nearness[path] == max(nearness.values())]
+    if len(nearest) > 1:
+        raise MissingLibraryError(
+            f"{need.needer.label} needs {need.name}, which could be {' or '.join(nearest)}.\n"
+            "Link it with a search path that starts with $ORIGIN and leads to the right one."
+        )
+    return nearest[0]
 
 
 def _is_libpython(name: str) -> bool:

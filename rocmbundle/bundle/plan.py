@@ -13,8 +13,8 @@ from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_librar
 from rocmbundle.bundle.relocation import relocate
 from rocmbundle.bundle.supply import Supply
 from rocmbundle.elf.reader import Elf
-from rocmbundle.model.content import Content
-from rocmbundle.model.errors import BundleError
+from rocmbundle.model.content import Content, Digest
+from rocmbundle.model.errors import BundleError, listing
 from rocmbundle.model.manifests import Component, catalogue, generation_of, short_name
 from rocmbundle.model.manylinux import stays_on_host
 from rocmbundle.model.options import Options
@@ -59,6 +59,19 @@ class Plan:
     files: Mapping[str, PlannedFile]
     bare_names: Mapping[str, str]  # lib/libamdhip64.so: libamdhip64.so.6
     providers: Mapping[str, str]  # the path behind each name that the plan was asked to link
+    promised: Mapping[str, Digest]  # of the files that are taken from a bundle as they are
+
+    def check(self, written: Mapping[str, Digest]) -> None:
+        """Writing hashes each file anyway, so this is when damage to a source bundle shows for free."""
+        if changed := [path for path, digest in self.promised.items() if written[path] != digest]:
+            raise damaged_bundle(changed)
+
+
+def damaged_bundle(paths: Collection[str]) -> BundleError:
+    return BundleError(
+        f"the bundle has lost or changed these files:\n{listing(paths)}\n"
+        "Delete any that changed, and run `rocmbundle fetch` again."
+    )
 
 
 def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collection[str] = ()) -> Plan:
@@ -72,7 +85,9 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
         )
     asked = {name: _rocm_library(supply, root.library(name)) for name in sorted(linked)}
     starts = [*asked.values(), *_component_binaries(supply, components, set(map(short_name, linked)))]
-    needed = follow_needs(starts, partial(_locate, supply), stays_on_host, _REMEDIES[supply.system.kind])
+    needed = follow_needs(
+        starts, partial(_locate, supply), lambda need: stays_on_host(need.name), _REMEDIES[supply.system.kind]
+    )
     providers = {name: binary.path for name, binary in needed.items()}
     binaries = {binary.path: binary for binary in (*starts, *needed.values())}
 
@@ -92,6 +107,11 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
         files=dict(sorted(files.items())),
         bare_names=_bare_names(binaries),
         providers={name: binary.path for name, binary in asked.items()},
+        promised={
+            path: supply.digests[path]
+            for path, file in files.items()
+            if path in supply.digests and not file.content.patches
+        },
     )
 
 

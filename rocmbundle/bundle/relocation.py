@@ -28,7 +28,7 @@ def relocate(
     The result has a DT_RPATH, because a DT_RUNPATH would let $LD_LIBRARY_PATH bring in a second ROCm.
     """
     paths = {name: providers[name] for name in binary.elf.needed if name in providers}
-    folders = dict.fromkeys([*map(posixpath.dirname, paths.values()), *also_search])
+    folders = dict.fromkeys([*(posixpath.dirname(path) or "." for path in paths.values()), *also_search])
     edit = Edit(
         rpath=tuple(_from_origin(folder, binary) for folder in folders),
         soname=soname,
@@ -40,20 +40,22 @@ def relocate(
 
 
 def searched_folders(binary: Binary) -> list[str]:
-    """The folders, from the top of the tree that holds the binary, that its search path names within it."""
+    """The $ORIGIN entries of its search path, from the top of the tree that holds it. Some may lead out."""
     here = posixpath.dirname(binary.path) or "."
     relative = (entry for entry in binary.elf.search_path if ORIGIN.match(entry))
-    folders = (posixpath.normpath(here + ORIGIN.sub("", entry)) for entry in relative)
-    return ["" if folder == "." else folder for folder in folders if folder.split("/")[0] != ".."]
+    return [posixpath.normpath(here + ORIGIN.sub("", entry)) for entry in relative]
 
 
-def relative_path(target: str, start: str) -> str:
-    """From one folder of a tree to a path in it, whatever the current folder is."""
-    return posixpath.relpath(f"/{target}", f"/{start}")
+def leads_out(folder: str) -> bool:
+    return folder.split("/")[0] == ".."
 
 
 def _from_origin(folder: str, binary: Binary) -> str:
-    way = relative_path(folder, posixpath.dirname(binary.path))
+    here = f"/{posixpath.dirname(binary.path)}"
+    if leads_out(folder):
+        way = posixpath.normpath(f"{posixpath.relpath('/', here)}/{folder}")
+    else:
+        way = posixpath.relpath(f"/{folder}", here)
     if ":" in way:
         raise BundleError(
             f"{binary.label} cannot search the folder {folder!r}: a colon ends an entry. Rename it."

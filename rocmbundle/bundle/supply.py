@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rocmbundle.bundle.closure import Need, public_name
+from rocmbundle.model.content import Digest
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.package import Found, Package
 from rocmbundle.runtime import Root
@@ -34,6 +35,7 @@ class Supply:
     system: SystemLibraries
     distro: str | None = None
     owners: Mapping[str, Package] = field(default_factory=dict)  # by path in the root
+    digests: Mapping[str, Digest] = field(default_factory=dict)  # likewise, when the root is a bundle
 
     def take(self, path: str | Path) -> Found:
         return Found(Path(path), self.owners.get(os.path.relpath(path, self.root.folder)))

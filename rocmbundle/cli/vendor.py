@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 
 from rocmbundle.cli.source_options import add_source_options, source_options
+from rocmbundle.runtime.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +39,12 @@ def run(arguments: argparse.Namespace) -> None:
     from rocmbundle.cli.reporting import reporting
     from rocmbundle.usecases.vendor import vendor
 
+    # The results differ from the inputs only in their platform tag.
+    stems = [os.path.basename(wheel).rpartition("-")[0] for wheel in arguments.wheels]
+    if twins := [
+        wheel for wheel, stem in zip(arguments.wheels, stems, strict=True) if stem and stems.count(stem) > 1
+    ]:
+        raise UsageError(f"the results of {' and '.join(twins)} could overwrite each other. Pass only one.")
     for wheel in arguments.wheels:
         with reporting() as progress:
             output = vendor(

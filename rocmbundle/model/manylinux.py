@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +29,12 @@ class Policy:
         family, _, number = version.partition("_")
         return family not in self.versions or number in self.versions[family]
 
+    def raised_to(self, glibc: tuple[int, ...]) -> Policy:
+        """Under the tag of a newer glibc, which need not have a policy of its own."""
+        platform = "manylinux_{}_{}_{}".format(*glibc, ARCHITECTURE)
+        known = (policy for policy in policies() if policy.glibc == glibc)
+        return next(known, replace(self, glibc=glibc, platforms=(platform,)))
+
 
 @cache
 def policies() -> tuple[Policy, ...]:
@@ -48,6 +55,13 @@ def policies() -> tuple[Policy, ...]:
         if ARCHITECTURE in entry["symbol_versions"]
     )
     return tuple(sorted(parsed, key=lambda policy: policy.glibc))
+
+
+def glibc_of(platform: str) -> tuple[int, ...] | None:
+    """The glibc version that a platform tag names, if it is a manylinux tag."""
+    if match := re.match(r"manylinux_(\d+)_(\d+)_", platform):
+        return int(match[1]), int(match[2])
+    return next((policy.glibc for policy in policies() if platform in policy.platforms), None)
 
 
 def stays_on_host(soname: str) -> bool:

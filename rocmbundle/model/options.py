@@ -42,7 +42,7 @@ def gather_options(project: Path, environ: Mapping[str, str], **arguments: objec
         name = key.replace("-", "_")
         variables = [f"ROCMBUNDLE_{name.upper()}", *(["ROCM_VERSION"] if key == "rocm" else [])]
         sources = [
-            ("", arguments.get(name), Path()),
+            (f"--{key}: ", arguments.get(name), Path()),
             *(
                 (f"${variable}: ", environ.get(variable, "").strip() or None, Path())
                 for variable in variables

@@ -18,7 +18,7 @@ import platformdirs
 from filelock import FileLock
 
 from rocmbundle.model.content import Content
-from rocmbundle.model.errors import TransferError
+from rocmbundle.model.errors import TransferError, explaining_os_errors
 from rocmbundle.model.package import Package
 from rocmbundle.repo import rpm
 from rocmbundle.repo.links import with_aliases
@@ -94,7 +94,8 @@ class Cache:
         return Unpacked(package, {name: entry / str(number) for name, number in names.items()})
 
     def _entry(self, kind: str, key: str) -> Path:
-        (self._folder / kind).mkdir(parents=True, exist_ok=True)
+        with explaining_os_errors("use the cache, which $ROCMBUNDLE_CACHE can move"):
+            (self._folder / kind).mkdir(parents=True, exist_ok=True)
         return self._folder / kind / hashlib.sha256(os.fsencode(key)).hexdigest()
 
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import logging
 import posixpath
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Future, as_completed
 from contextlib import closing, contextmanager
-from types import TracebackType
 
 from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError
 from rocmbundle.model.package import Package
@@ -16,6 +14,7 @@ from rocmbundle.model.progress import Progress, format_size
 from rocmbundle.repo.cache import Cache, Unpacked
 from rocmbundle.repo.mirror import Mirror
 from rocmbundle.repo.streams import FormatError, checked, decompressed
+from rocmbundle.repo.workers import Workers
 from rocmbundle.repo.yum import LARGEST_INDEX, Index, parse_repomd
 
 log = logging.getLogger(__name__)
@@ -41,17 +40,14 @@ class Client:
         self._folders = folders
         self._cache = cache
         self._progress = progress
-        self._stopped = threading.Event()
-        self._pool = ThreadPoolExecutor(_PARALLEL_DOWNLOADS)
+        self._workers = Workers(_PARALLEL_DOWNLOADS)
         self._indexes = self._start_indexes(fresh=False)
 
     def __enter__(self) -> Client:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._stopped.set()
-        # Ctrl-C must not wait for a thread that a silent server holds up.
-        self._pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+    def __exit__(self, *_: object) -> None:
+        self._workers.stop()
         self._mirror.close()
 
     def describe(self, path: str) -> str:
@@ -80,7 +76,7 @@ class Client:
         indexes = [future.result() for future in self._indexes]
         with self._blaming(indexes[0].folder if len(indexes) == 1 else "", "a usable repository"):
             packages = sorted(set(choose(indexes)), key=lambda package: (-package.size, package))
-        futures = [self._pool.submit(self._unpack_one, package, keep, fresh) for package in packages]
+        futures = [self._workers.submit(self._unpack_one, package, keep, fresh) for package in packages]
         try:
             for future in as_completed(futures):
                 future.result()
@@ -97,7 +93,7 @@ class Client:
             return self._cache.unpack(package, keep, download)
 
     def _start_indexes(self, *, fresh: bool) -> list[Future[Index]]:
-        return [self._pool.submit(self._first_index, folders, fresh) for folders in self._folders]
+        return [self._workers.submit(self._first_index, folders, fresh) for folders in self._folders]
 
     def _first_index(self, folders: Sequence[str], fresh: bool) -> Index:
         misses = []
@@ -133,7 +129,7 @@ class Client:
         ):
             for chunk in checked(chunks, size, checksum, self.describe(path)):
                 received += len(chunk)
-                if self._stopped.is_set():
+                if self._workers.stopped.is_set():
                     raise CancelledError
                 if size is None and received > LARGEST_INDEX:
                     raise FormatError(f"it is larger than {LARGEST_INDEX >> 30} GiB")

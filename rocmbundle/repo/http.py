@@ -20,8 +20,6 @@ _RETRIES = urllib3.Retry(
     raise_on_status=False,
     respect_retry_after_header=False,  # a server could have us sleep for hours
 )
-# S3, and mirrors built on it, answer 403 for a file that does not exist.
-_ABSENT = (403, 404, 410)
 
 
 class HttpMirror:
@@ -46,7 +44,7 @@ class HttpMirror:
         headers = {"Cache-Control": "no-cache"} if fresh else {}
         try:
             response = self._session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
-        except (OSError, urllib3.exceptions.HTTPError) as error:
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:  # ValueError: a bad redirect
             raise RepositoryError(
                 f"cannot reach {url}: {_root_cause(error)}\n"
                 f"Check the network and $HTTPS_PROXY, or name a mirror or a folder with {self._option}."
@@ -64,7 +62,9 @@ class HttpMirror:
 
     def _check_status(self, response: requests.Response, url: str) -> None:
         answer = f"{url} answered {response.status_code} {response.reason}"
-        if response.status_code in _ABSENT:
+        if response.status_code == 403:  # also what S3, and mirrors built on it, say of an absent file
+            raise AbsentError(f"{answer} (it is absent, or a password or a proxy is in the way)")
+        if response.status_code in (404, 410):
             raise AbsentError(answer)
         if response.status_code == 401:
             raise RepositoryError(

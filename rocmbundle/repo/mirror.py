@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from rocmbundle.model.errors import AbsentError, RepositoryError, without_credentials
+from rocmbundle.model.errors import AbsentError, RepositoryError
 from rocmbundle.repo.streams import READ_SIZE
 from rocmbundle.runtime.errors import UsageError
 
@@ -25,7 +25,7 @@ class Mirror(Protocol):
 class FolderMirror:
     def __init__(self, folder: Path, option: str) -> None:
         if not folder.is_dir():
-            shown = without_credentials(str(folder))
+            shown = str(folder).rpartition("@")[2]  # it may be a URL without its scheme
             raise UsageError(f"{option} {shown} is not a folder, and a URL starts with https:// or http://")
         self._folder = folder
 

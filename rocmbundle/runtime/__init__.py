@@ -1,7 +1,7 @@
 """rocmbundle's run-time part (MIT licence): find a ROCm root and load from it.
 
 This package is copied unchanged into every vendored wheel, so it uses relative imports, the standard library
-and Python 3.9. It runs at each import of such a wheel, so it puts off pathlib and ctypes until they are
+and Python 3.8. It runs at each import of such a wheel, so it puts off pathlib and ctypes until they are
 needed and does without typing, dataclasses and re.
 """
 

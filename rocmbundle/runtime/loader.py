@@ -6,7 +6,7 @@ import os
 from _thread import RLock
 
 from .errors import LoadError, RootNotFoundError
-from .places import find_installed
+from .places import find_installed, wheel_bundle
 from .release import Release
 from .root import Root
 from .search import resolve
@@ -52,10 +52,10 @@ def activate(*, anchor: str | os.PathLike[str] | None = None, rocm: str | None =
     return root
 
 
-def activate_bundle(module_file: str, relative: str) -> None:
+def activate_bundle() -> None:
     """Activate a wheel's own bundle. `vendor` puts a call to this into the package's __init__.py."""
     global _process_root
-    root = Root(os.path.join(os.path.dirname(module_file), relative))
+    root = Root(wheel_bundle())
     with _lock:
         _process_root = _process_root or root
     _export(root)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 BUNDLE_FOLDER = "third_party/rocm"
+BUNDLE_POINTER = "bundle.path"
 FORCED_ROOT = "ROCMBUNDLE_ROOT"
 _WORLD_WRITABLE = 0o002
 
@@ -31,9 +32,13 @@ def places(anchor: str | os.PathLike[str] | None) -> Iterator[Place]:
     if os.environ.get(FORCED_ROOT):
         yield _from_variable(FORCED_ROOT)
         return
-    if anchor is None and __package__ != "rocmbundle.runtime":
-        anchor = os.path.dirname(os.path.dirname(__file__))  # a wheel's copy ignores the current folder
-    yield _in_project() if anchor is None else _beside(os.path.abspath(anchor))
+    if anchor is not None:
+        yield _beside(os.path.abspath(anchor))
+    elif __package__ == "rocmbundle.runtime":
+        yield _in_project()
+    else:
+        folder = wheel_bundle()  # a wheel's copy ignores the current folder
+        yield Place(folder, folder)
     yield _from_variable("ROCM_PATH")
     yield Place("/opt/rocm", "/opt/rocm")
     yield _from_variable("ROCM_HOME")
@@ -44,6 +49,13 @@ def places(anchor: str | os.PathLike[str] | None) -> Iterator[Place]:
     yield Place(sdk, sdk) if sdk else Place("AMD's rocm-sdk-core wheel", refusal="not installed")
     yield _from_variable("CONDA_PREFIX")
     yield Place("/usr", "/usr")
+
+
+def wheel_bundle() -> str:
+    """The bundle of the wheel that this copy is in. It may be in another of the wheel's packages."""
+    here = os.path.dirname(os.path.abspath(__file__))
+    with open(os.path.join(here, BUNDLE_POINTER), "rb") as file:
+        return os.path.normpath(os.path.join(here, os.fsdecode(file.read())))
 
 
 def project_folder() -> str:

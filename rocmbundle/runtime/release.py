@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from .errors import UsageError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    _Numbers = tuple[int, ...]
+else:
+    _Numbers = tuple
 
-class Release(tuple[int, ...]):
+
+class Release(_Numbers):
     """X.Y or X.Y.Z, compared as integers: 7.14 comes after 7.2."""
 
     __slots__ = ()
@@ -13,7 +19,11 @@ class Release(tuple[int, ...]):
     @classmethod
     def parse(cls, text: str) -> Release:
         """Read a release as a user writes it, or raise UsageError."""
-        bare = str(text).strip().lower().removeprefix("rocm").removeprefix("-").removeprefix("v")
+        if not isinstance(text, (str, Release)):  # the number 7.10 would turn into 7.1
+            raise UsageError(f"a ROCm release is text, such as '6.2', and not {text!r}")
+        bare = str(text).strip().lower()
+        for prefix in ("rocm", "-", "v"):
+            bare = bare[len(prefix) :] if bare.startswith(prefix) else bare
         release = cls.leading(bare)
         if release is None or str(release) != bare:
             raise UsageError(f"{text!r} is not a ROCm release: write X.Y or X.Y.Z, such as 6.2 or 6.2.4")

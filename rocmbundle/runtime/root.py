@@ -77,7 +77,7 @@ class Root:
 
     def find_library(self, name: str) -> str | None:
         stem, _, version = os.path.basename(name).partition(".so")
-        bare = f"lib{stem.removeprefix('lib')}.so"
+        bare = f"{stem}.so" if stem.startswith("lib") else f"lib{stem}.so"
         if version:
             return self._find_in(LIBRARY_FOLDERS, bare + version)
         for folder in LIBRARY_FOLDERS:

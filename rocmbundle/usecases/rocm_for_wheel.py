@@ -12,16 +12,17 @@ from rocmbundle.bundle.description import Description
 from rocmbundle.bundle.folder import damaged_files
 from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.linkage import Linkage
-from rocmbundle.bundle.plan import Plan, lacking_versions, plan_bundle
+from rocmbundle.bundle.plan import Plan, damaged_bundle, lacking_versions, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
-from rocmbundle.model.errors import BundleError, listing
-from rocmbundle.model.manifests import Component, catalogue, newest_release
+from rocmbundle.model.errors import BundleError
+from rocmbundle.model.manifests import Component, catalogue, known_releases, newest_release
 from rocmbundle.model.options import Options
 from rocmbundle.model.progress import Progress
-from rocmbundle.runtime import Root
+from rocmbundle.runtime import Release, Root
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import FORCED_ROOT
 from rocmbundle.runtime.search import Search
+from rocmbundle.wheel.packages import uses_triton
 from rocmbundle.wheel.reader import Wheel
 
 log = logging.getLogger(__name__)
@@ -30,8 +31,7 @@ log = logging.getLogger(__name__)
 def choose_components(wheel: Wheel, linkage: Linkage, options: Options) -> tuple[Component, ...]:
     known = catalogue()
     linked = {name for need in linkage.rocm_needs if (name := known.component_of(need.name))}
-    uses_triton = not known.triton_projects.isdisjoint({wheel.project, *wheel.required_projects()})
-    extra = options.component or (known.default if uses_triton or not linked else ())
+    extra = options.component or (known.default if uses_triton(wheel) or not linked else ())
     components = known.expand([*linked, *extra])
     names = [component.name for component in components]
     for library in sorted(linkage.excluded):
@@ -62,8 +62,7 @@ def planned_bundle(
         else:
             from rocmbundle.usecases.download import downloaded_supply  # slow to import, and often not needed
 
-            release = options.rocm or newest_release(linked)
-            why = "" if options.rocm else ", the newest that suits the wheel (pass --rocm to choose)"
+            release, why = (options.rocm, "") if options.rocm else _suitable_release(linked, needs)
             log.info(
                 "No ROCm on this machine fits:\n%s\nDownloading ROCm %s%s.", search.explain(), release, why
             )
@@ -75,6 +74,14 @@ def planned_bundle(
                 "Pass the release that the wheel was built with as --rocm."
             )
         yield plan
+
+
+def _suitable_release(linked: Collection[str], needs: Collection[Need]) -> tuple[Release, str]:
+    """A root that only lacks a component is most likely the one that the wheel was built with."""
+    root = Search(need=linked, objection=lambda root: lacking_versions(root, needs)).root
+    if root and root.release and root.release.exact() in known_releases():
+        return root.release, f", the release in {root.folder} (pass --rocm to choose)"
+    return newest_release(linked), ", the newest that suits the wheel (pass --rocm to choose)"
 
 
 def _other_origin(root: Root, options: Options) -> str | None:
@@ -105,9 +112,6 @@ def _installed_supply(root: Root, options: Options, progress: Progress) -> Itera
 def _bundle_supply(root: Root, description: Description) -> Supply:
     """A bundle is whole, so it has no other source of libraries."""
     if damaged := damaged_files(root.path, description):
-        raise BundleError(
-            f"the bundle in {root.folder} has lost or changed these files:\n{listing(damaged)}\n"
-            "Delete any that changed, and run `rocmbundle fetch` again."
-        )
+        raise damaged_bundle(damaged)
     system = SystemLibraries(description.recipe.os_libs, lambda _: {}, f"not in {root.folder}")
-    return Supply(root, system, description.recipe.distro, description.owners)
+    return Supply(root, system, description.recipe.distro, description.owners, description.digests)

@@ -16,7 +16,6 @@ from rocmbundle.bundle.description import FILE_NAME, Description
 from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.linkage import Linkage
 from rocmbundle.bundle.plan import Plan, PlannedFile
-from rocmbundle.bundle.relocation import relative_path
 from rocmbundle.elf.forwarder import make_forwarder
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError, explaining_os_errors, listing
@@ -102,11 +101,11 @@ def _vendor(
     ]
     _check_holds_no_rocm(wheel, binaries)
     linkage = Linkage(binaries, graft_folder(wheel), options.exclude, Host(os.environ))
-    placement = place_bundle(wheel, [need.needer.path for need in linkage.rocm_needs], options.package)
+    placement = place_bundle(wheel, [need.needer.path for need in linkage.rocm_needs], options)
     components = choose_components(wheel, linkage, options)
 
     with planned_bundle(components, linkage.rocm_needs, options, progress) as bundle:
-        changes = _plan_changes(wheel, binaries, linkage, placement, bundle, inject=options.inject)
+        changes = _plan_changes(wheel, binaries, linkage, placement, bundle)
         output = folder / tags.retagged_name(wheel, changes.policy)
         if output.exists() and output.samefile(wheel.path):
             raise WheelError(f"the result would overwrite {wheel.path}. Choose another folder with -w.")
@@ -124,12 +123,12 @@ def _vendor(
 
 
 def _check_holds_no_rocm(wheel: Wheel, binaries: list[Binary]) -> None:
+    def is_rocm(binary: Binary) -> bool:
+        name = binary.elf.soname or binary.name
+        return name.startswith("lib") and catalogue().is_rocm(public_name(name))
+
     held = [
-        *(
-            each.label
-            for each in binaries
-            if ".so" in each.name and catalogue().is_rocm(public_name(each.name))
-        ),
+        *(binary.label for binary in binaries if is_rocm(binary)),
         *(name for name in wheel.members if name.endswith(f"/{BUNDLE_FOLDER}/{FILE_NAME}")),
     ]
     if held:
@@ -145,8 +144,6 @@ def _plan_changes(
     linkage: Linkage,
     placement: Placement,
     bundle: Plan,
-    *,
-    inject: bool,
 ) -> _Changes:
     folder = f"{placement.holder}/{BUNDLE_FOLDER}"
     names = {installed_path(name): name for name in wheel.members if not name.endswith("/")}
@@ -157,9 +154,9 @@ def _plan_changes(
             f"{listing(stranded)}\nMove them into a package, and start programs through an entry point."
         )
     runtime = {
-        f"{package}/{path}": PlannedFile(Content.of_file(source))
+        path: PlannedFile(content)
         for package in placement.activators
-        for path, source in runtime_files().items()
+        for path, content in runtime_files(package, folder).items()
     }
     if taken := [
         name for path, name in names.items() if path in runtime or f"{path}/".startswith(f"{folder}/")
@@ -169,10 +166,8 @@ def _plan_changes(
             "Leave them out of the build, or choose another package with --package."
         )
     files = {**{names.get(path, path): file for path, file in relinked.items()}, **runtime}
-    for package in placement.activators if inject else ():
-        if name := names.get(f"{package}/__init__.py"):
-            source = inject_activation(wheel.read(name), relative_path(folder, package), name)
-            files[name] = PlannedFile(Content.of_bytes(source))
+    for name in placement.inits:
+        files[name] = PlannedFile(Content.of_bytes(inject_activation(wheel.read(name), name)))
     elves = {path: file.elf for path, file in (*files.items(), *bundle.files.items()) if file.elf}
     policy = tags.choose_policy(wheel, {**elves, **{binary.label: binary.elf for binary in binaries}})
     return _Changes(bundle, folder, files, policy)
@@ -196,6 +191,7 @@ def _write_bundle(writer: WheelWriter, bundle: Plan, folder: str) -> None:
         path: writer.add(f"{folder}/{path}", file.content, executable=file.elf is not None)
         for path, file in bundle.files.items()
     }
+    bundle.check(digests)
     # A wheel holds no links, and a second copy of a library would be a second runtime.
     for path, target in bundle.bare_names.items():
         forwarder = Content.of_bytes(make_forwarder(os.path.basename(path), target))

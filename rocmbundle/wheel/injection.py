@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 import codecs
+import posixpath
 import tokenize
 from collections.abc import Iterator
 from pathlib import Path
 
 from rocmbundle import runtime
+from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError
+from rocmbundle.runtime.places import BUNDLE_POINTER
 
 RUNTIME_PACKAGE = "_rocmbundle"
+_CALL = (
+    f"from .{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; _activate_rocm()"
+    "  # added by rocmbundle"
+)
 _LAYOUT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
 
 
-def runtime_files() -> dict[str, Path]:
-    """The files to copy into a package, by their path in it."""
+def runtime_files(package: str, bundle: str) -> dict[str, Content]:
+    """The run-time module as a part of the package, and the way from there to the bundle."""
+    folder = f"{package}/{RUNTIME_PACKAGE}"
+    sources = sorted(Path(runtime.__file__).parent.glob("*.py"))
+    way = posixpath.relpath(f"/{bundle}", f"/{folder}")
     return {
-        f"{RUNTIME_PACKAGE}/{path.name}": path for path in sorted(Path(runtime.__file__).parent.glob("*.py"))
+        **{f"{folder}/{source.name}": Content.of_file(source) for source in sources},
+        f"{folder}/{BUNDLE_POINTER}": Content.of_bytes(way.encode()),
     }
 
 
-def inject_activation(source: bytes, bundle: str, label: str) -> bytes:
-    """Put the call into an __init__.py, as early as Python allows. `bundle` is relative to that file."""
+def inject_activation(source: bytes, label: str) -> bytes:
+    """Put the call into an __init__.py, as early as Python allows."""
     body = source.removeprefix(codecs.BOM_UTF8)
     lines = body.splitlines(keepends=True)
     try:
@@ -35,12 +46,7 @@ def inject_activation(source: bytes, bundle: str, label: str) -> bytes:
     before, after = b"".join(lines[:count]), b"".join(lines[count:])
     if before and not before.endswith((b"\n", b"\r")):
         before += newline
-    # ASCII alone, since the file may be in any encoding.
-    call = (
-        f"from .{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; "
-        f"_activate_rocm(__file__, {bundle!a})  # added by rocmbundle"
-    )
-    return source[: len(source) - len(body)] + before + call.encode() + newline + after
+    return source[: len(source) - len(body)] + before + _CALL.encode() + newline + after
 
 
 def _preamble_length(lines: list[bytes]) -> int:

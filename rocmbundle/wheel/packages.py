@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Iterable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from rocmbundle.model.errors import unknown_name
+from rocmbundle.model.errors import WheelError, unknown_name
+from rocmbundle.model.manifests import catalogue
+from rocmbundle.model.options import Options
 from rocmbundle.wheel.reader import Wheel, installed_path, lands_elsewhere
+
+_NAMESPACE = re.compile(rb"\b(?:extend_path|declare_namespace)\(")
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Folders relative to site-packages."""
+    """Packages are folders relative to site-packages."""
 
     holder: str
-    activators: tuple[str, ...]
+    activators: tuple[str, ...]  # each gets the run-time module
+    inits: tuple[str, ...]  # the members that get the call
 
 
 def graft_folder(wheel: Wheel) -> str:
@@ -25,31 +32,54 @@ def graft_folder(wheel: Wheel) -> str:
     return f"{wheel.path.name.partition('-')[0]}.libs"
 
 
-def place_bundle(wheel: Wheel, linked_paths: Collection[str], chosen: str | None) -> Placement:
+def place_bundle(wheel: Wheel, linked_paths: Collection[str], options: Options) -> Placement:
     """The holder is the chosen package, else the project's namesake, else the first that links to ROCm."""
-    packages = _packages(map(installed_path, wheel.members))
-    outermost = sorted(package for package in packages if _outermost(package, packages) is None)
+    names = {installed_path(name): name for name in wheel.members}
+    packages = _packages(wheel, names)
+    sizes = Counter(package for path in sorted(names) if (package := _outermost(path, packages)))
+    outermost = [package for package, _ in sizes.most_common()]
     linking = sorted({package for path in linked_paths if (package := _outermost(path, packages))})
-    if chosen is not None:
-        holder = chosen.strip("/").replace(".", "/")
+    if options.package is not None:
+        holder = options.package.strip("/").replace(".", "/")
         if holder not in packages:
-            raise unknown_name("package", chosen, [package.replace("/", ".") for package in outermost])
+            raise unknown_name("package", options.package, [each.replace("/", ".") for each in outermost])
     else:
-        named = [
-            package for package in outermost if canonicalize_name(package.replace("/", ".")) == wheel.project
-        ]
+        named = [each for each in outermost if canonicalize_name(each.replace("/", ".")) == wheel.project]
         # A lone extension module has no package, and finds the bundle by its search path alone.
         holder = [*named, *linking, *outermost, graft_folder(wheel)][0]
-    return Placement(holder, tuple(sorted({holder, *linking} & packages)))
+
+    # Triton finds the bundle only by activation, and nothing tells which of the packages calls it.
+    needs_activation = uses_triton(wheel) or not linked_paths
+    activators = sorted({holder, *(outermost if needs_activation else linking)} & packages)
+    inits = tuple(names[path] for package in activators if (path := f"{package}/__init__.py") in names)
+    if options.inject and needs_activation and not inits:
+        raise WheelError(
+            f"{wheel.path} has no package with an __init__.py, so nothing would activate its ROCm.\n"
+            "Add one, or pass --no-inject and point $TRITON_HIP_LLD_PATH and the like at the bundle yourself."
+        )
+    return Placement(holder, tuple(activators), inits if options.inject else ())
 
 
-def _packages(paths: Iterable[str]) -> set[str]:
-    inits = (path for path in paths if "/" in path and not lands_elsewhere(path))
-    return {
-        folder
-        for folder, name in map(posixpath.split, inits)
-        if name == "__init__.py" or (name.startswith("__init__.") and name.endswith(".so"))
-    }
+def uses_triton(wheel: Wheel) -> bool:
+    return not catalogue().triton_projects.isdisjoint({wheel.project, *wheel.required_projects()})
+
+
+def _packages(wheel: Wheel, names: Mapping[str, str]) -> set[str]:
+    modules = defaultdict(list)
+    for folder, name in map(posixpath.split, names):
+        if folder and name.endswith((".py", ".so")) and not lands_elsewhere(f"{folder}/"):
+            modules[folder].append(name)
+
+    def is_shared(folder: str) -> bool:
+        """An old-style namespace, whose __init__.py each project in it overwrites."""
+        return modules[folder] == ["__init__.py"] and bool(
+            _NAMESPACE.search(wheel.read(names[f"{folder}/__init__.py"]))
+        )
+
+    with_init = (
+        folder for folder, files in modules.items() if any(name.startswith("__init__.") for name in files)
+    )
+    return {folder for folder in with_init if not is_shared(folder)}
 
 
 def _outermost(path: str, packages: set[str]) -> str | None:

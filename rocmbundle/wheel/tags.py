@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from rocmbundle.elf.reader import Elf
 from rocmbundle.model.errors import WheelError, listing
-from rocmbundle.model.manylinux import ARCHITECTURE, Policy, policies, stays_on_host
+from rocmbundle.model.manylinux import ARCHITECTURE, Policy, glibc_of, policies, stays_on_host
 from rocmbundle.wheel.reader import Wheel
 
 
@@ -22,13 +22,10 @@ def check_platform(wheel: Wheel) -> None:
 
 def choose_policy(wheel: Wheel, binaries: Mapping[str, Elf]) -> Policy:
     """The oldest policy that every binary meets, but none older than the wheel's author has claimed."""
-    claimed = {tag.platform for tag in wheel.tags}
-    floor = min(
-        (policy.glibc for policy in policies() if not claimed.isdisjoint(policy.platforms)), default=()
-    )
+    claimed = min(filter(None, (glibc_of(tag.platform) for tag in wheel.tags)), default=())
     for policy in policies():
-        if policy.glibc >= floor and not any(_breaches(policy, binaries)):
-            return policy
+        if not any(_breaches(policy, binaries)):
+            return policy if policy.glibc >= claimed else policy.raised_to(claimed)
     raise WheelError(
         f"no manylinux tag allows what {wheel.path.name} would hold:\n"
         f"{listing(list(_breaches(policies()[-1], binaries)))}\n"

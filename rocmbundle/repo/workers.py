@@ -1,0 +1,41 @@
+"""Threads for downloads."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+_CLEAN_UP_SECONDS = 1
+
+T = TypeVar("T")
+
+
+class Workers:
+    """Unlike ThreadPoolExecutor's, these threads cannot keep the process alive while a server is silent."""
+
+    def __init__(self, count: int) -> None:
+        self._turns = threading.Semaphore(count)
+        self._futures: list[Future[Any]] = []
+        self.stopped = threading.Event()
+
+    def submit(self, work: Callable[..., T], *arguments: object) -> Future[T]:
+        future: Future[T] = Future()
+
+        def run() -> None:
+            with self._turns:
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(work(*arguments))
+                    except Exception as error:  # noqa: BLE001 - raised again by future.result()
+                        future.set_exception(error)
+
+        self._futures.append(future)
+        threading.Thread(target=run, daemon=True).start()
+        return future
+
+    def stop(self) -> None:
+        """Work that watches `stopped` gets a moment to remove its partial files."""
+        self.stopped.set()
+        wait([future for future in self._futures if not future.cancel()], timeout=_CLEAN_UP_SECONDS)
