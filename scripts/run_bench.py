@@ -46,6 +46,7 @@ class Figures:
 def run_once(contender: Contender, work: Path) -> Figures:
     for name in ("out", "cache"):
         shutil.rmtree(work / name, ignore_errors=True)
+    os.sync()  # or the last contender's output is still being written to disk during this run
     variables = {"PATH": os.environ["PATH"], "ROCMBUNDLE_CACHE": work / "cache", **contender.variables}
     environment = {name: str(value) for name, value in variables.items()}
     with tempfile.TemporaryFile("w+") as log:
