@@ -15,7 +15,6 @@ from rocmbundle.bundle.plan import Plan, PlannedFile, Recipe
 from rocmbundle.model.content import Content, Digest, sha256_of
 from rocmbundle.model.errors import BundleError, listing
 
-_CHUNK_SIZE = 1 << 20
 _IGNORE_FILE = ".gitignore"
 _IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`.\n*\n"))
 
@@ -97,7 +96,7 @@ def _write_file(file: PlannedFile, path: Path) -> Digest:
     with open(
         os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if file.elf else 0o666), "wb"
     ) as output:
-        for chunk in file.content.chunks(_CHUNK_SIZE):
+        for chunk in file.content.chunks():
             digest.update(chunk)
             output.write(chunk)
     return Digest(digest.digest(), file.content.size)

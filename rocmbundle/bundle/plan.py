@@ -15,7 +15,7 @@ from rocmbundle.bundle.supply import Supply
 from rocmbundle.elf.reader import Elf
 from rocmbundle.model.content import Content, Digest
 from rocmbundle.model.errors import BundleError, listing
-from rocmbundle.model.manifests import Component, catalogue, generation_of, short_name
+from rocmbundle.model.manifests import Component, catalogue, generation_of, required_names, short_name
 from rocmbundle.model.manylinux import stays_on_host
 from rocmbundle.model.options import Options
 from rocmbundle.model.package import Found, Package
@@ -77,7 +77,7 @@ def damaged_bundle(paths: Collection[str]) -> BundleError:
 def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collection[str] = ()) -> Plan:
     """Plan a bundle of the components, with exactly the `linked` SONAMEs where a root has several."""
     root = supply.root
-    required = [*linked, *(name for component in components for name in component.required_names)]
+    required = [*linked, *required_names(components)]
     if lacking := [name for name in required if root.find(name) is None]:
         raise BundleError(
             f"the packages of ROCm {root.release} lack {', '.join(lacking)}.\n"

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+READ_SIZE = 1 << 20
+
 Patch = tuple[int, bytes]
 
 
@@ -31,7 +33,7 @@ class Content:
     def of_bytes(cls, data: bytes) -> Content:
         return cls(None, len(data), ((0, data),))
 
-    def chunks(self, chunk_size: int) -> Iterator[bytearray]:
+    def chunks(self, chunk_size: int = READ_SIZE) -> Iterator[bytearray]:
         with ExitStack() as stack:
             file = stack.enter_context(self.source.open("rb")) if self.source else None
             for start in range(0, self.size, chunk_size):
@@ -56,6 +58,6 @@ class Digest:
 
 def sha256_of(path: Path) -> bytes:
     digest = hashlib.sha256()
-    for chunk in Content.of_file(path).chunks(1 << 20):
+    for chunk in Content.of_file(path).chunks():
         digest.update(chunk)
     return digest.digest()

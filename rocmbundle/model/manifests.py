@@ -31,10 +31,6 @@ class Component:
     folders: Mapping[str, str]
     files: tuple[str, ...]
 
-    @property
-    def required_names(self) -> tuple[str, ...]:
-        return (*self.libraries, *self.tools, *self.folders)
-
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -114,6 +110,11 @@ class System:
     prefix: str
     library_folders: tuple[str, ...]
     keep: tuple[str, ...]
+
+
+def required_names(components: Iterable[Component]) -> list[str]:
+    """What a root must have, named as for resolve(need=...)."""
+    return [name for each in components for name in (*each.libraries, *each.tools, *each.folders)]
 
 
 def short_name(soname: str) -> str:

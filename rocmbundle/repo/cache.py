@@ -22,7 +22,7 @@ from rocmbundle.model.errors import TransferError, explaining_os_errors
 from rocmbundle.model.package import Package
 from rocmbundle.repo import rpm
 from rocmbundle.repo.links import with_aliases
-from rocmbundle.repo.streams import READ_SIZE, FormatError, checked, drain
+from rocmbundle.repo.streams import FormatError, checked, drain
 from rocmbundle.repo.yum import LARGEST_PACKAGE, IndexFile
 
 _LAYOUT = "v1"
@@ -58,7 +58,7 @@ class Cache:
         path = self._entry("indexes", folder)
 
         def chunks() -> Iterator[bytes]:
-            return map(bytes, Content.of_file(path).chunks(READ_SIZE))
+            return map(bytes, Content.of_file(path).chunks())
 
         with self.lock(folder):
             try:
@@ -136,7 +136,7 @@ def _read_entry(folder: Path) -> dict[str, Path]:
     listing = json.loads(text)
     for number, expected in enumerate(listing["crcs"]):
         crc = 0
-        for chunk in Content.of_file(folder / str(number)).chunks(READ_SIZE):
+        for chunk in Content.of_file(folder / str(number)).chunks():
             crc = deflate.crc32(chunk, crc)
         if crc != expected:
             raise ValueError("damaged file")

@@ -15,7 +15,7 @@ from rocmbundle.repo.cache import Cache, Unpacked
 from rocmbundle.repo.mirror import Mirror
 from rocmbundle.repo.streams import FormatError, checked, decompressed
 from rocmbundle.repo.workers import Workers
-from rocmbundle.repo.yum import LARGEST_INDEX, Index, parse_repomd
+from rocmbundle.repo.yum import LARGEST_INDEX, Index, IndexFile, parse_repomd
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ class Client:
 
     def _unpack_one(self, package: Package, keep: Sequence[str], fresh: bool) -> Unpacked:
         def download() -> Iterator[bytes]:
-            return self._download(package.name, package.path, package.size, package.checksum, fresh)
+            return self._download(package, posixpath.basename(package.path), package.name, fresh)
 
         with self._blaming(package.path, "a usable package"):
             return self._cache.unpack(package, keep, download)
@@ -112,26 +112,24 @@ class Client:
             raise NoIndexError("\n".join(misses))
 
         def download() -> Iterator[bytes]:
-            return self._download(f"index of {folder}", file.path, file.size, file.checksum, fresh)
+            return self._download(file, f"the index of {folder}", f"index of {folder}", fresh)
 
         with self._blaming(file.path, "a yum index"), self._cache.index(folder, file, download) as packed:
             return Index(decompressed(packed), self._name, folder)
 
-    def _download(
-        self, label: str, path: str, size: int | None, checksum: str, fresh: bool
-    ) -> Iterator[bytes]:
-        shown = posixpath.basename(path) if path.endswith(".rpm") else f"the {label}"
-        log.info("Downloading %s%s", shown, "" if size is None else f" ({format_size(size)})")
+    def _download(self, file: Package | IndexFile, title: str, label: str, fresh: bool) -> Iterator[bytes]:
+        """`title` goes into the log, and the shorter `label` onto the progress bar."""
+        log.info("Downloading %s%s", title, "" if file.size is None else f" ({format_size(file.size)})")
         received = 0
         with (
-            self._progress(label, size or 0) as advance,
-            closing(self._mirror.read(path, fresh=fresh)) as chunks,
+            self._progress(label, file.size or 0) as advance,
+            closing(self._mirror.read(file.path, fresh=fresh)) as chunks,
         ):
-            for chunk in checked(chunks, size, checksum, self.describe(path)):
+            for chunk in checked(chunks, file.size, file.checksum, self.describe(file.path)):
                 received += len(chunk)
                 if self._workers.stopped.is_set():
                     raise CancelledError
-                if size is None and received > LARGEST_INDEX:
+                if file.size is None and received > LARGEST_INDEX:
                     raise FormatError(f"it is larger than {LARGEST_INDEX >> 30} GiB")
                 yield chunk
                 advance(len(chunk))

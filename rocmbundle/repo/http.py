@@ -9,8 +9,8 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
+from rocmbundle.model.content import READ_SIZE
 from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError, without_credentials
-from rocmbundle.repo.streams import READ_SIZE
 
 _TIMEOUT_SECONDS = (15, 60)  # to connect, and between two reads
 _RETRIES = urllib3.Retry(

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from rocmbundle.model.content import READ_SIZE
 from rocmbundle.model.errors import AbsentError, RepositoryError
-from rocmbundle.repo.streams import READ_SIZE
 from rocmbundle.runtime.errors import UsageError
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from isal import igzip_lib
 
+from rocmbundle.model.content import READ_SIZE
 from rocmbundle.model.errors import TransferError
 
 if sys.version_info >= (3, 14):
@@ -19,7 +20,6 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-READ_SIZE = 1 << 20
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"\xfd7zXZ\0": lambda: lzma.LZMADecompressor(memlimit=1 << 31),
     b"\x28\xb5\x2f\xfd": zstd.ZstdDecompressor,

@@ -15,7 +15,7 @@ from rocmbundle.bundle.linkage import Linkage
 from rocmbundle.bundle.plan import Plan, damaged_bundle, lacking_versions, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
 from rocmbundle.model.errors import BundleError
-from rocmbundle.model.manifests import Component, catalogue, known_releases, newest_release
+from rocmbundle.model.manifests import Component, catalogue, known_releases, newest_release, required_names
 from rocmbundle.model.options import Options
 from rocmbundle.model.progress import Progress
 from rocmbundle.runtime import Release, Root
@@ -53,7 +53,7 @@ def planned_bundle(
     linked = sorted({need.name for need in needs})
     search = Search(
         release=options.rocm,
-        need=[*linked, *(name for component in components for name in component.required_names)],
+        need=[*linked, *required_names(components)],
         objection=lambda root: _other_origin(root, options) or lacking_versions(root, needs),
     )
     with ExitStack() as stack:

@@ -146,7 +146,7 @@ def _plan_changes(
     bundle: Plan,
 ) -> _Changes:
     folder = f"{placement.holder}/{BUNDLE_FOLDER}"
-    names = {installed_path(name): name for name in wheel.members if not name.endswith("/")}
+    names = wheel.installed_files
     relinked = linkage.relink({name: f"{folder}/{path}" for name, path in bundle.providers.items()})
     if stranded := list(filter(lands_elsewhere, relinked)):
         raise WheelError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from rocmbundle.model.errors import WheelError, unknown_name
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.options import Options
-from rocmbundle.wheel.reader import Wheel, installed_path, lands_elsewhere
+from rocmbundle.wheel.reader import Wheel, lands_elsewhere
 
 _NAMESPACE = re.compile(rb"\b(?:extend_path|declare_namespace)\(")
 
@@ -34,8 +34,8 @@ def graft_folder(wheel: Wheel) -> str:
 
 def place_bundle(wheel: Wheel, linked_paths: Collection[str], options: Options) -> Placement:
     """The holder is the chosen package, else the project's namesake, else the first that links to ROCm."""
-    names = {installed_path(name): name for name in wheel.members}
-    packages = _packages(wheel, names)
+    names = wheel.installed_files
+    packages = _packages(wheel)
     sizes = Counter(package for path in sorted(names) if (package := _outermost(path, packages)))
     outermost = [package for package, _ in sizes.most_common()]
     linking = sorted({package for path in linked_paths if (package := _outermost(path, packages))})
@@ -61,10 +61,11 @@ def place_bundle(wheel: Wheel, linked_paths: Collection[str], options: Options) 
 
 
 def uses_triton(wheel: Wheel) -> bool:
-    return not catalogue().triton_projects.isdisjoint({wheel.project, *wheel.required_projects()})
+    return not catalogue().triton_projects.isdisjoint({wheel.project, *wheel.required_projects})
 
 
-def _packages(wheel: Wheel, names: Mapping[str, str]) -> set[str]:
+def _packages(wheel: Wheel) -> set[str]:
+    names = wheel.installed_files
     modules = defaultdict(list)
     for folder, name in map(posixpath.split, names):
         if folder and name.endswith((".py", ".so")) and not lands_elsewhere(f"{folder}/"):

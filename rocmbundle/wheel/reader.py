@@ -10,19 +10,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from email.message import Message
 from email.parser import HeaderParser
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 from isal import isal_zlib
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
+from rocmbundle.model.content import READ_SIZE
 from rocmbundle.model.errors import WheelError
 from rocmbundle.wheel.zipwriter import LOCAL_HEADER, LOCAL_SIGNATURE
 
 MOST_MEMBERS = 1_000_000
 LARGEST_UNPACKED = 256 << 30
 LARGEST_TEXT = 256 << 20  # RECORD, METADATA, WHEEL or an __init__.py
-_READ_SIZE = 1 << 20
 _ENCRYPTED = 1
 _PROJECT_NAME = re.compile(r"\s*([\w.-]+)")
 _SITE_PACKAGES_DATA = re.compile(r"^[^/]+\.data/(?:platlib|purelib)/")
@@ -55,6 +56,12 @@ class Wheel:
             f"{self.path} is not a valid wheel: {why}.\nPass a .whl file as the build wrote it."
         )
 
+    @cached_property
+    def installed_files(self) -> dict[str, str]:
+        """The name of each file in the archive, by its installed path."""
+        return {installed_path(name): name for name in self.members if not name.endswith("/")}
+
+    @cached_property
     def required_projects(self) -> set[str]:
         requirements = self.headers("METADATA").get_all("Requires-Dist", [])
         return {canonicalize_name(match[1]) for text in requirements if (match := _PROJECT_NAME.match(text))}
@@ -84,8 +91,8 @@ class Wheel:
         *_, name_size, extra_size = LOCAL_HEADER.unpack(header)
         start = info.header_offset + LOCAL_HEADER.size + name_size + extra_size
         end = start + info.compress_size
-        for position in range(start, end, _READ_SIZE):
-            yield os.pread(self._descriptor, min(_READ_SIZE, end - position), position)
+        for position in range(start, end, READ_SIZE):
+            yield os.pread(self._descriptor, min(READ_SIZE, end - position), position)
 
     def unpacked(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         """A member's content. Its size and CRC are checked at the end."""
@@ -148,7 +155,7 @@ def lands_elsewhere(path: str) -> bool:
 def _inflate(chunks: Iterator[bytes]) -> Iterator[bytes]:
     inflater = isal_zlib.decompressobj(-15)
     for chunk in chunks:
-        yield inflater.decompress(chunk, _READ_SIZE)
+        yield inflater.decompress(chunk, READ_SIZE)
         while inflater.unconsumed_tail and not inflater.eof:
-            yield inflater.decompress(inflater.unconsumed_tail, _READ_SIZE)
+            yield inflater.decompress(inflater.unconsumed_tail, READ_SIZE)
     yield inflater.flush()
