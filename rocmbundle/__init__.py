@@ -7,6 +7,7 @@ from .runtime import Release, RocmBundleError, Root, RootNotFoundError, activate
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .usecases.fetch import fetch
+    from .usecases.lock import lock
     from .usecases.vendor import vendor
 
 __version__ = "0.1.0"
@@ -18,6 +19,7 @@ __all__ = [
     "activate",
     "fetch",
     "load",
+    "lock",
     "resolve",
     "vendor",
 ]
@@ -26,7 +28,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # The commands pull in third-party packages, which a program that only resolves should not pay for.
-        if name in ("fetch", "vendor"):
+        if name in ("fetch", "lock", "vendor"):
             from importlib import import_module
 
             return getattr(import_module(f"{__name__}.usecases.{name}"), name)

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from standin import example, real
+from standin import example, real, signing
 from standin.server import serve
 
 
@@ -28,6 +28,7 @@ def demonstrate(work: Path) -> None:
     with serve(real.stand_in()) as server:
         environment |= {
             "ROCMBUNDLE_CACHE": str(project / "cache"),
+            "ROCMBUNDLE_KEY": str(signing.public_key()),
             "ROCMBUNDLE_MIRROR": f"{server.url}/amd",
             "ROCMBUNDLE_OS_MIRROR": f"{server.url}/almalinux",
         }

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from guard import sitecustomize
 from rocmbundle.cli import main
 from rocmbundle.runtime import loader
-from standin import repository, tiny
+from standin import repository, signing, tiny
 from standin.server import serve
 
 settings.register_profile(
@@ -46,6 +46,7 @@ def project(tmp_path, monkeypatch, stand_in):
     os.environ["ROCMBUNDLE_CACHE"] = str(tmp_path / "cache")
     os.environ["ROCMBUNDLE_MIRROR"] = str(stand_in / "amd")
     os.environ["ROCMBUNDLE_OS_MIRROR"] = str(stand_in / "almalinux")
+    os.environ["ROCMBUNDLE_KEY"] = str(signing.public_key())
     os.environ["PYTHONPATH"] = str(Path(sitecustomize.__file__).parent)
     folder = tmp_path / "project"
     folder.mkdir()

@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,11 +13,13 @@ import zipfile
 from pathlib import Path
 
 import installer
+import pytest
 from elftools.elf.elffile import ELFFile
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
 from standin.compiler import compile_c
+from standin.repository import write_repository
 from standin.tiny import probe_name
 
 ROCMBUNDLE = Path(sysconfig.get_path("scripts"), "rocmbundle")
@@ -23,6 +27,39 @@ LOADING_INIT = b'''"""A package that loads its library when imported."""
 import ctypes, os
 library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_ext.so"))
 '''
+
+
+def needs_programs(*names):
+    """Skip where they are missing, but never in CI."""
+    missing = [name for name in names if not shutil.which(name)]
+    return pytest.mark.skipif(bool(missing) and not os.environ.get("CI"), reason=f"needs {missing}")
+
+
+def in_chunks(data, size):
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+def reply(handler, status, body=b"", *, length=None, headers=()):
+    """Answer a request to the stand-in server."""
+    handler.send_response(status)
+    for header in [("Content-Length", str(len(body) if length is None else length)), *headers]:
+        handler.send_header(*header)
+    handler.end_headers()
+    handler.wfile.write(body)
+    return True
+
+
+def served_bytes(handler):
+    return Path(handler.translate_path(handler.path)).read_bytes()
+
+
+def mirror_of(rpms, folder, place="rocm/el8/6.2/main"):
+    write_repository(folder / place, rpms)
+    return folder
+
+
+def package_named(rpms, name):
+    return next(rpm for rpm in rpms if rpm.name == name)
 
 
 def library_calling(*libraries, name="_ext.so", flags=(), extra=""):

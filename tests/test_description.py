@@ -31,7 +31,7 @@ def read(text):
 
 @pytest.mark.parametrize("text", [FORMAT_1, "\ufeff" + FORMAT_1.replace("\n", "\r\n")])
 def test_format_1_opens_whole(text):
-    assert json.loads(read(text).to_json()) == json.loads(FORMAT_1)
+    assert json.loads(read(text).to_json()) == {**json.loads(FORMAT_1), "signatures_checked": False}
 
 
 def test_a_format_1_bundle_is_recognised_and_can_be_replaced(cli):
@@ -43,7 +43,9 @@ def test_a_format_1_bundle_is_recognised_and_can_be_replaced(cli):
     for name in ("lib", "bundle.json"):
         Path(name).rename(f"old/{name}")
 
-    assert "already holds" in cli("fetch", "--dest", "old", "--rocm", "6.2", "--component", "hsa").err
+    same = ["fetch", "--dest", "old", "--rocm", "6.2", "--component", "hsa"]
+    assert "already holds" in cli(*same, "--no-signatures").err
+    assert "no check of signatures, so it is fetched again" in cli(*same).err
     assert "Fetched ROCm 7.2.4" in cli("fetch", "--dest", "old").err
 
 

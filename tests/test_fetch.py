@@ -11,23 +11,19 @@ import pytest
 
 import rocmbundle
 from helpers import (
-    ROCMBUNDLE,
     dynamic_entries,
     has_executable_stack,
     library_calling,
+    mirror_of,
     newly_mapped,
+    package_named,
     run_python,
     snapshot,
 )
 from standin import layout, tiny
-from standin.repository import Link, write_repository
+from standin.repository import Link
 
 BUNDLE = Path("third_party/rocm")
-
-
-def mirror_of(rpms, folder, place="rocm/el8/6.2/main"):
-    write_repository(folder / place, rpms)
-    return folder
 
 
 def test_a_bundle_has_the_documented_layout(cli, project):
@@ -260,31 +256,16 @@ def test_a_destination_that_is_a_link_stays_one_and_a_file_is_refused(cli, tmp_p
     assert "is not a folder" in cli("fetch", "--rocm", "6.2", "--dest", "file").err
 
 
-def test_four_runs_at_once_leave_one_whole_bundle():
-    runs = [
-        subprocess.Popen([ROCMBUNDLE, "fetch", "--rocm", "6.2"], stderr=subprocess.DEVNULL) for _ in range(4)
-    ]
-
-    assert [run.wait() for run in runs] == [0] * 4
-    assert os.listdir("third_party") == ["rocm"]
-    assert snapshot(BUNDLE) == snapshot(rocmbundle.fetch(rocm="6.2", dest="alone").path)
-
-
-def test_damaged_cache_entries_are_made_again(tmp_path):
-    whole = snapshot(rocmbundle.fetch(rocm="6.2").path)
-    for pattern in ("packages/*/0", "packages/*/listing.json", "indexes/*"):
-        paths = list(tmp_path.glob(f"cache/*/{pattern}"))
-        assert paths
-        for path in paths:
-            path.write_bytes(path.read_bytes()[:-2] + b"?!")
-        assert snapshot(rocmbundle.fetch(rocm="6.2", force=True).path) == whole
-
-
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
         (["--rocm", "5.4"], 2, "nearest known release is 5.4.2"),
-        (["--rocm", "8.0"], 2, "nearest known release is 7.2.4"),
+        (["--rocm", "8.0"], 2, "nearest known release is 7.14"),
+        (["--rocm", "7.12"], 2, "nearest known release is 7.14"),
+        (["--rocm", "7.14", "--distro", "focal"], 2, "no focal build of ROCm 7.14"),
+        (["--rocm", "7.2.4", "--distro", "el7"], 1, "not known to have built it for el7"),
+        (["--key", "nowhere"], 2, "--key nowhere: No such file"),
+        (["--key", __file__], 2, "holds no OpenPGP public key"),
         (["--rocm", "6.2.9"], 1, "nearest known release is 6.2.4"),
         (["--rocm", "latest"], 2, "'latest' is not a ROCm release"),
         (["--rocm", "6.3"], 1, "rocm/rhel8/6.3/main/repodata/repomd.xml does not exist"),
@@ -344,14 +325,16 @@ def test_a_missing_package_is_named_and_no_decoy_takes_its_place(cli, tmp_path, 
     assert words in cli("fetch", "--rocm", "6.2", "--mirror", mirror).err
 
 
-def test_links_in_a_package_never_reach_this_machines_files(tmp_path):
+def test_a_link_is_followed_inside_its_package_and_refused_when_it_leads_out(cli, tmp_path):
     (tmp_path / "secret.h").write_text("secret")
-    rpms = tiny.rocm_packages("6.2.0")
-    headers = next(rpm for rpm in rpms if rpm.name == "hip-devel").members
-    headers["opt/rocm-6.2.0/include/hip/absolute.h"] = Link(f"{tmp_path}/secret.h")
-    headers["opt/rocm-6.2.0/include/hip/climbing.h"] = Link(f"{'../' * 20}{tmp_path}/secret.h")
-    headers["opt/rocm-6.2.0/include/hip/own.h"] = Link("/opt/rocm-6.2.0/include/hip/hip_runtime.h")
 
-    root = rocmbundle.fetch(rocm="6.2", mirror=mirror_of(rpms, tmp_path / "m"))
+    def fetch_with(target):
+        rpms = tiny.rocm_packages("6.2.0")
+        package_named(rpms, "hip-devel").members["opt/rocm-6.2.0/include/hip/link.h"] = Link(target)
+        return cli("fetch", "--rocm", "6.2", "--mirror", mirror_of(rpms, tmp_path / "m"))
 
-    assert sorted(os.listdir(root.path / "include/hip")) == ["amd_detail", "hip_runtime.h", "own.h"]
+    for target in (f"{tmp_path}/secret.h", f"{'../' * 20}{tmp_path}/secret.h"):
+        assert "would leave the destination" in fetch_with(target).err
+        assert not BUNDLE.exists()
+    assert fetch_with("/opt/rocm-6.2.0/include/hip/hip_runtime.h").status == 0
+    assert (BUNDLE / "include/hip/link.h").read_bytes() == (BUNDLE / "include/hip/hip_runtime.h").read_bytes()

@@ -1,30 +1,19 @@
-import csv
 import json
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from helpers import install, run_python
-from rocmbundle import Release
-from rocmbundle.model.manifests import (
-    catalogue,
-    fill,
-    generation_of,
-    generations,
-    known_releases,
-    newest_release,
-)
+from rocmbundle.model.manifests import catalogue
+from rocmbundle.model.sources import generation_of, generations, known_releases, newest_release
 
 CHECKOUT = Path(__file__).parents[1]
-KNOWN_PACKAGES = CHECKOUT.parent / "shared/data/known-packages.tsv"
 
 
 def test_list_shows_the_releases_and_components(cli):
     text, report = cli("list").out, json.loads(cli("list", "--json").out)
 
-    assert (report["releases"][0], report["releases"][-1][:4]) == ("5.4.2", "7.2.")
+    assert (report["releases"][0], report["releases"][-1][:4]) == ("5.4.2", "10.2")
     assert [each["name"] for each in report["components"] if each["default"]] == [
         "hip",
         "lld",
@@ -48,33 +37,6 @@ def test_the_newest_release_for_a_wheel_has_all_its_libraries():
     assert newest_release(["libamdhip64.so.6", "libamd_comgr.so.2"])[:2] == (6, 3)
 
 
-@pytest.mark.skipif(
-    not KNOWN_PACKAGES.exists(), reason="the list of AMD's real URLs is not part of the project"
-)
-def test_amds_real_urls_lie_in_a_folder_that_we_ask_and_carry_our_package_names():
-    with KNOWN_PACKAGES.open() as file:
-        rows = [
-            row
-            for row in csv.DictReader(file, delimiter="\t")
-            if row["url"].endswith(("el7.x86_64.rpm", "el8.x86_64.rpm"))
-        ]
-    names = {}
-    for row in rows:
-        release = Release.parse(row["rocm"])
-        generation = generation_of(release)
-        folders = [
-            f"{generation.server}/{fill(folder, release)}"
-            for folder in generation.distro(row["distro"]).folders
-        ]
-        assert release in known_releases()
-        assert row["url"].rpartition("/")[0] in folders
-        names.setdefault(release, set()).add(row["package"])
-    whole_listings = {release: listed for release, listed in names.items() if len(listed) > 50}
-    assert whole_listings
-    for release, listed in whole_listings.items():
-        assert {name for each in generation_of(release).required_packages.values() for name in each} <= listed
-
-
 def test_a_wheel_built_from_the_sdist_carries_the_manifests(tmp_path):
     def build(target, source):
         command = [sys.executable, "-m", "hatchling", "build", "-t", target, "-d", tmp_path / target]
@@ -84,8 +46,8 @@ def test_a_wheel_built_from_the_sdist_carries_the_manifests(tmp_path):
     subprocess.run(["tar", "-xf", build("sdist", CHECKOUT), "--strip-components=1"], check=True)
     site = install(build("wheel", "."), tmp_path / "site")
     code = (
-        f"sys.path.insert(0, {str(site)!r}); from rocmbundle.model import manifests\n"
-        "result = [manifests.__file__, len(manifests.known_releases())]"
+        f"sys.path.insert(0, {str(site)!r}); from rocmbundle.model import sources\n"
+        "result = [sources.__file__, len(sources.known_releases())]"
     )
 
-    assert run_python(code)[0] == [str(site / "rocmbundle/model/manifests.py"), len(known_releases())]
+    assert run_python(code)[0] == [str(site / "rocmbundle/model/sources.py"), len(known_releases())]

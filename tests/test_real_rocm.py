@@ -14,7 +14,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from helpers import ROCMBUNDLE, audited_tag, newly_mapped, run_python
-from standin import debian, example, real
+from standin import debian, example, real, signing
 from standin.server import serve
 
 pytestmark = pytest.mark.real
@@ -54,6 +54,7 @@ result = buffer.raw.hex()
 
 def command(*arguments, cwd, **variables):
     guard = {"PYTHONPATH": str(Path(__file__).parent / "guard"), "ROCMBUNDLE_CACHE": str(cwd / "cache")}
+    variables["ROCMBUNDLE_KEY"] = str(signing.public_key())
     return Path(
         subprocess.check_output([ROCMBUNDLE, *arguments], cwd=cwd, env=guard | variables, text=True).strip()
     )

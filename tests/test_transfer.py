@@ -8,25 +8,11 @@ import socket
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
 import rocmbundle
-from helpers import ROCMBUNDLE, snapshot
-
-
-def reply(handler, status, body=b"", *, length=None, headers=()):
-    handler.send_response(status)
-    for header in [("Content-Length", str(len(body) if length is None else length)), *headers]:
-        handler.send_header(*header)
-    handler.end_headers()
-    handler.wfile.write(body)
-    return True
-
-
-def served_bytes(handler):
-    return Path(handler.translate_path(handler.path)).read_bytes()
+from helpers import ROCMBUNDLE, reply, served_bytes, snapshot
 
 
 def flipped(handler, position):
@@ -39,7 +25,7 @@ FAULTS = {
     "bit flipped in the payload": (lambda handler: flipped(handler, -100), "wrong checksum"),
     "bit flipped in the header": (lambda handler: flipped(handler, 20), "wrong checksum"),
     "longer": (lambda handler: reply(handler, 200, served_bytes(handler) + b"x"), "is longer than"),
-    "html": (lambda handler: reply(handler, 200, b"<html>Log in</html>"), "wrong checksum"),
+    "html": (lambda handler: reply(handler, 200, b"<html>Log in</html>"), "is an HTML page"),
     "cut": (lambda handler: reply(handler, 200, served_bytes(handler)[:500], length=9999), "broke off"),
     "gone": (lambda handler: reply(handler, 404), "answered 404"),
     "bad redirect": (
@@ -104,7 +90,7 @@ def test_an_index_labelled_as_gzip_encoded_keeps_its_checksum(server):
 def test_a_web_page_in_place_of_the_index_is_called_that(cli, server):
     server.intercept = lambda handler: reply(handler, 200, b"<!DOCTYPE html><HTML><p>Welcome")
 
-    assert "repomd.xml is not a yum index: it is an HTML page" in cli("fetch").err
+    assert "repomd.xml is not an index: it is an HTML page" in cli("fetch").err
 
 
 def test_an_unreachable_server_is_named_without_its_password(cli, project):

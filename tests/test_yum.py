@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rocmbundle
+from helpers import in_chunks
 from rocmbundle.repo import yum
-from rocmbundle.repo.streams import FormatError, zstd
+from rocmbundle.repo.decompression import zstd
+from rocmbundle.repo.streams import FormatError
 from standin import tiny
 from standin.repository import Rpm, primary_xml, record, write_repository
 
@@ -20,7 +22,7 @@ def primary(*rpms):
 
 
 def index_of(text, size=1 << 20):
-    return yum.Index((text[start : start + size] for start in range(0, len(text), size)), "os", "repo")
+    return yum.YumIndex(in_chunks(text, size), "os", "repo")
 
 
 @given(
@@ -44,8 +46,10 @@ def test_the_newest_x86_64_package_is_found_by_exact_name_and_by_soname(rows, ch
     index = index_of(primary(*rpms), chunk_size)
 
     usable = [row for row in rows if row[2] == "x86_64"]
-    newest = max((minor for name, minor, _, _ in usable if name == "a"), default=None)
-    assert getattr(index.newest("a"), "path", None) == (newest and f"repo/Packages/a-1.{newest}-1.x86_64.rpm")
+    minors = sorted((minor for name, minor, _, _ in usable if name == "a"), reverse=True)
+    assert [each.path for each in index.versions("a")] == [
+        f"repo/Packages/a-1.{n}-1.x86_64.rpm" for n in minors
+    ]
     providers = sorted({name for name, _, _, provides in usable if provides}, key=len)
     assert [package.name for package in index.providers("libx.so.1")] == providers
 
@@ -53,14 +57,14 @@ def test_the_newest_x86_64_package_is_found_by_exact_name_and_by_soname(rows, ch
 def test_an_epoch_beats_a_version():
     text = primary(Rpm("a", "1", "1"), Rpm("a", "2", "1")).replace(b'epoch="0"', b'epoch="1"', 1)
 
-    assert index_of(text).newest("a").version == "1-1"
+    assert index_of(text).versions("a")[0].version == "1-1"
 
 
 def test_a_bom_and_crlf_change_nothing():
     text = primary(Rpm("a", "1", "1", provides=(LIBRARY,)))
 
     assert index_of(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n")).providers("libx.so.1") == [
-        index_of(text).newest("a")
+        index_of(text).versions("a")[0]
     ]
 
 
@@ -76,12 +80,19 @@ def test_a_bom_and_crlf_change_nothing():
 )
 def test_an_unusable_entry_is_refused(old, new, words):
     with pytest.raises(FormatError, match=words):
-        index_of(primary(Rpm("a", "1", "1")).replace(old, new)).newest("a")
+        index_of(primary(Rpm("a", "1", "1")).replace(old, new)).versions("a")[0]
+
+
+def test_an_index_that_would_fill_the_memory_is_refused():
+    entry = record(Rpm("a", "1", "1"), "a.rpm", b"").replace("Not the real", "x" * 100_000).encode()
+
+    with pytest.raises(FormatError, match="descriptions take over 96 MiB"):
+        yum.YumIndex(iter(lambda: entry, None), "os", "repo")
 
 
 def test_an_endless_record_is_refused():
     with pytest.raises(FormatError, match="for one package"):
-        yum.Index(iter(lambda: bytes(16 << 20), None), "os", "repo")
+        yum.YumIndex(iter(lambda: bytes(16 << 20), None), "os", "repo")
 
 
 @given(st.data())
@@ -92,7 +103,7 @@ def test_damaged_indexes_raise_nothing_but_our_error(stand_in, data):
 
     with contextlib.suppress(FormatError):
         repomd = (stand_in / "amd/rocm/el8/6.2/main/repodata/repomd.xml").read_bytes()
-        assert yum.parse_repomd([damage(repomd)], "repo").path.startswith("repo/")
+        assert yum.parse_repomd(damage(repomd), "repo").path.startswith("repo/")
     with contextlib.suppress(FormatError):
         packages = index_of(damage(primary(Rpm("a", "1", "1", provides=(LIBRARY,))))).providers("libx.so.1")
         assert all(package.path.startswith("repo/") for package in packages)

@@ -98,12 +98,16 @@ def private_library(need: Need, found: Found, folder: str) -> Binary:
     """A library under a name of its own, so that it captures nothing that Mesa or another wheel loads."""
     name = posixpath.basename(need.name)
     if not _PRIVATE_MARK.search(name):
-        stem, dot_so, version = name.partition(".so")
-        name = f"{stem}-{sha256_of(found.source).hex()[:8]}{dot_so}{version}"
+        name = private_name(name, sha256_of(found.source).hex())
     elf = read_binary(
         found.source, f"{need.name} of {found.package.name}" if found.package else str(found.source)
     )
     return Binary(f"{folder}/{name}", need.name, found, elf, found.source.parent, need.needer)
+
+
+def private_name(name: str, sha256: str) -> str:
+    stem, dot_so, version = name.partition(".so")
+    return f"{stem}-{sha256[:8]}{dot_so}{version}"
 
 
 def public_name(name: str) -> str:

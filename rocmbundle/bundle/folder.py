@@ -5,28 +5,24 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rocmbundle.bundle.description import FILE_NAME, Description
-from rocmbundle.bundle.plan import Plan, PlannedFile, Recipe
+from rocmbundle.bundle.plan import Plan, PlannedFile
 from rocmbundle.model.content import Content, Digest, sha256_of
-from rocmbundle.model.errors import BundleError, listing
+from rocmbundle.model.errors import BundleError, explaining_os_errors, listing
+from rocmbundle.model.files import locked, swap_in
 
 _IGNORE_FILE = ".gitignore"
 _IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`.\n*\n"))
 
 
-def holds(folder: Path, recipe: Recipe) -> bool:
-    """Whether the folder has that bundle, whole."""
-    description = Description.read(folder)
-    if description is None or description.recipe != recipe:
-        return False
-    return all(os.path.exists(folder / path) for path in description.links) and not damaged_files(
-        folder, description
-    )
+def is_whole(folder: Path, description: Description) -> bool:
+    has_links = all(os.path.exists(folder / path) for path in description.links)
+    return has_links and not damaged_files(folder, description)
 
 
 def damaged_files(folder: Path, description: Description) -> list[str]:
@@ -41,6 +37,45 @@ def damaged_files(folder: Path, description: Description) -> list[str]:
 
 def check_replaceable(folder: Path) -> None:
     """Raise BundleError unless everything in the folder is as `fetch` wrote it."""
+    if folder.exists():
+        with _work_folder(folder):
+            _check_replaceable(folder)
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Delete what a run that was killed left beside the folder."""
+    if any(os.path.lexists(f"{_work_path(folder)}{suffix}") for suffix in ("", ".lock")):
+        with suppress(OSError), _work_folder(folder):
+            pass
+
+
+def write_folder(plan: Plan, folder: Path) -> None:
+    """Put the bundle in place of the folder, or fail and leave the folder as it was."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with explaining_os_errors(f"write {folder}"), _work_folder(folder) as work:
+        _write_files(plan, work / "new")
+        _check_replaceable(folder)  # again, since a download takes minutes
+        swap_in(work / "new", folder, work / "old")
+
+
+def _work_path(folder: Path) -> Path:
+    return folder.parent / f".{folder.name}-partial"
+
+
+@contextmanager
+def _work_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder beside the bundle. Only one run at a time has it, and may replace the bundle."""
+    work = _work_path(folder)
+    with locked(work.with_name(f"{work.name}.lock"), transient=True):
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        try:
+            yield work
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _check_replaceable(folder: Path) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -59,43 +94,24 @@ def check_replaceable(folder: Path) -> None:
         )
 
 
-def write_folder(plan: Plan, folder: Path) -> None:
-    """Put the bundle in place of the folder, or fail and leave the folder as it was."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    work = Path(tempfile.mkdtemp(prefix=f".{folder.name}-partial-", dir=folder.parent))
-    new, old = work / "new", work / "old"
-    try:
-        _write_files(plan, new)
-        check_replaceable(folder)  # again, since a download takes minutes
-        try:
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
-        finally:
-            if old.exists() and new.exists():
-                old.rename(folder)
-    finally:
-        shutil.rmtree(work, ignore_errors=True)
-
-
 def _write_files(plan: Plan, folder: Path) -> None:
     files = {**plan.files, _IGNORE_FILE: _IGNORE_EVERYTHING}
-    for parent in {(folder / path).parent for path in files}:
+    links = {**plan.links, **plan.bare_names}
+    for parent in {(folder / path).parent for path in (*files, *links)}:
         parent.mkdir(parents=True, exist_ok=True)
     largest_first = sorted(files, key=lambda path: -files[path].content.size)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         written = pool.map(lambda path: _write_file(files[path], folder / path), largest_first)
         digests = dict(zip(largest_first, written, strict=True))
-    for path, target in plan.bare_names.items():
+    for path, target in links.items():
         (folder / path).symlink_to(target)
-    (folder / FILE_NAME).write_bytes(Description.of(plan, digests, plan.bare_names).to_json())
+    (folder / FILE_NAME).write_bytes(Description.of(plan, digests, links).to_json())
 
 
 def _write_file(file: PlannedFile, path: Path) -> Digest:
     digest = hashlib.sha256()
-    with open(
-        os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if file.elf else 0o666), "wb"
-    ) as output:
+    mode = 0o777 if file.elf or file.is_script else 0o666
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as output:
         for chunk in file.content.chunks():
             digest.update(chunk)
             output.write(chunk)

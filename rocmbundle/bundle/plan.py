@@ -5,21 +5,22 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_library, read_binary
+from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_library, public_name, read_binary
 from rocmbundle.bundle.relocation import relocate
 from rocmbundle.bundle.supply import Supply
+from rocmbundle.bundle.toolchain import plan_toolchain
 from rocmbundle.elf.reader import Elf
-from rocmbundle.model.content import Content, Digest
+from rocmbundle.model.content import Content, Digest, sha256_of
 from rocmbundle.model.errors import BundleError, listing
-from rocmbundle.model.manifests import Component, catalogue, generation_of, required_names, short_name
+from rocmbundle.model.manifests import Component, catalogue, matcher, required_names, short_name
 from rocmbundle.model.manylinux import stays_on_host
-from rocmbundle.model.options import Options
 from rocmbundle.model.package import Found, Package
-from rocmbundle.runtime import Release, Root
+from rocmbundle.model.recipe import Recipe
+from rocmbundle.runtime import Root
 
 _LIBRARY_FOLDER = "lib"
 _REMEDIES = {
@@ -29,26 +30,11 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """What a bundle is made of, as a user would ask for it."""
-
-    release: Release | None
-    distro: str | None  # None when it comes from an installed root
-    os_libs: str
-    components: tuple[str, ...]
-
-    @classmethod
-    def of_download(cls, release: Release, components: Sequence[Component], options: Options) -> Recipe:
-        distro = generation_of(release).distro(options.distro)
-        names = tuple(component.name for component in components)
-        return cls(release.exact(), distro.name, options.os_libs or distro.os_libs, names)
-
-
-@dataclass(frozen=True)
 class PlannedFile:
     content: Content
     package: Package | None = None
     elf: Elf | None = None  # as it was before relocation
+    is_script: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,8 +44,18 @@ class Plan:
     recipe: Recipe
     files: Mapping[str, PlannedFile]
     bare_names: Mapping[str, str]  # lib/libamdhip64.so: libamdhip64.so.6
+    links: Mapping[str, str]  # the toolchain's, which only a folder has
     providers: Mapping[str, str]  # the path behind each name that the plan was asked to link
     promised: Mapping[str, Digest]  # of the files that are taken from a bundle as they are
+    signatures_checked: bool
+
+    def host_files(self) -> dict[str, str]:
+        """The checksum of each source that came out of no package, by its path without a private name."""
+        return {
+            public_name(path): f"sha256:{sha256_of(file.content.source).hex()}"
+            for path, file in self.files.items()
+            if file.package is None and file.content.source
+        }
 
     def check(self, written: Mapping[str, Digest]) -> None:
         """Writing hashes each file anyway, so this is when damage to a source bundle shows for free."""
@@ -85,19 +81,26 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
         )
     asked = {name: _rocm_library(supply, root.library(name)) for name in sorted(linked)}
     starts = [*asked.values(), *_component_binaries(supply, components, set(map(short_name, linked)))]
+    data = {path: found for component in components for path, found in _data_files(supply, component)}
+    placed = {**data, **{binary.path: binary.found for binary in starts}}
+    toolchain = plan_toolchain(supply, components, {path: found.source for path, found in placed.items()})
+    starts += toolchain.programs
     needed = follow_needs(
         starts, partial(_locate, supply), lambda need: stays_on_host(need.name), _REMEDIES[supply.system.kind]
     )
     providers = {name: binary.path for name, binary in needed.items()}
     binaries = {binary.path: binary for binary in (*starts, *needed.values())}
 
-    files = {
-        path: _plain(found) for component in components for path, found in _data_files(supply, component)
-    }
+    files = {path: _plain(found) for path, found in data.items()}
+    for path in toolchain.files:
+        files[path] = replace(
+            _plain(supply.take(root.path / path)), is_script=supply.members[path].executable
+        )
     for binary in binaries.values():
         for path, source in binary.found.companions.items():
             files[path] = _plain(Found(source, binary.found.package))
         files[binary.path] = _relocated(binary, providers)
+    files = {**_companions(supply, {file.package for file in files.values()}), **files}
     if root.release:
         files[".info/version"] = PlannedFile(Content.of_bytes(f"{root.release}\n".encode()))
     return Plan(
@@ -106,12 +109,14 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
         ),
         files=dict(sorted(files.items())),
         bare_names=_bare_names(binaries),
+        links={path: target for path, target in toolchain.links.items() if path not in files},
         providers={name: binary.path for name, binary in asked.items()},
         promised={
             path: supply.digests[path]
             for path, file in files.items()
             if path in supply.digests and not file.content.patches
         },
+        signatures_checked=supply.signatures_checked,
     )
 
 
@@ -171,6 +176,15 @@ def _data_files(supply: Supply, component: Component) -> Iterator[tuple[str, Fou
     for pattern in component.files:
         for source in filter(os.path.isfile, root.path.glob(pattern)):
             yield str(source.relative_to(root.path)), supply.take(source)
+
+
+def _companions(supply: Supply, packages: Collection[Package | None]) -> dict[str, PlannedFile]:
+    is_companion = matcher(catalogue().companions)
+    return {
+        path: _plain(supply.take(supply.root.path / path))
+        for path, package in supply.owners.items()
+        if package in packages and is_companion(path)
+    }
 
 
 def _plain(found: Found) -> PlannedFile:

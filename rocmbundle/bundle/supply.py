@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rocmbundle.bundle.closure import Need, public_name
 from rocmbundle.model.content import Digest
 from rocmbundle.model.manifests import catalogue
-from rocmbundle.model.package import Found, Package
+from rocmbundle.model.package import Found, Member, Package
 from rocmbundle.runtime import Root
 from rocmbundle.runtime.root import LIBRARY_FOLDERS
 
@@ -36,6 +36,9 @@ class Supply:
     distro: str | None = None
     owners: Mapping[str, Package] = field(default_factory=dict)  # by path in the root
     digests: Mapping[str, Digest] = field(default_factory=dict)  # likewise, when the root is a bundle
+    members: Mapping[str, Member] = field(default_factory=dict)  # likewise, when it is a download
+    packages: Sequence[Package] = ()  # all that were downloaded for the root
+    signatures_checked: bool = True  # of every package that has a part in it
 
     def take(self, path: str | Path) -> Found:
         return Found(Path(path), self.owners.get(os.path.relpath(path, self.root.folder)))

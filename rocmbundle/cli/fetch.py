@@ -12,11 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--force", action="store_true", help="fetch even if the folder already holds that bundle"
     )
-    add_source_options(
-        parser,
-        release_default="the newest known",
-        component_help="repeatable; see `rocmbundle list` (default: hip,lld,headers,device-libs)",
-    )
+    add_source_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

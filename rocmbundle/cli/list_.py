@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import json
 
-    from rocmbundle.model.manifests import catalogue, known_distros, known_releases
+    from rocmbundle.model.manifests import catalogue
+    from rocmbundle.model.sources import known_distros, known_releases
 
     components = catalogue().components.values()
     if arguments.json:
@@ -27,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
         }
         print(json.dumps(report, indent=2))
         return
-    print("Releases (--rocm; 6.2 means 6.2.0, and a later patch release works unlisted):")
+    print("Releases (--rocm; 6.2 means 6.2.0, and a later release works unlisted):")
     for _, series in groupby(known_releases(), key=lambda release: release[:2]):
         print("  " + "  ".join(map(str, series)))
     print(f"\nBuilds (--distro):\n  {'  '.join(known_distros())}")

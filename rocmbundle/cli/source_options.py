@@ -8,10 +8,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NAMES = ("rocm", "component", "distro", "mirror", "os_libs", "os_mirror")
+_SWITCHES = {
+    "--no-signatures": "check no signatures, for a repository that cannot pass; checksums are still checked",
+    "--locked": "fail unless rocmbundle.lock covers what is asked for",
+    "--offline": "use no network: only the cache, and mirrors that are folders",
+}
 
 
-def add_source_options(parser: argparse.ArgumentParser, *, release_default: str, component_help: str) -> None:
+def add_source_options(
+    parser: argparse.ArgumentParser,
+    *,
+    release_default: str = "the newest known on repo.radeon.com",
+    component_help: str = "repeatable; see `rocmbundle list` (default: the lock's, else those marked there)",
+) -> None:
     group = parser.add_argument_group(
         "which ROCm",
         "Each is also a variable, such as ROCMBUNDLE_OS_MIRROR, and a key of [tool.rocmbundle] in "
@@ -20,13 +29,16 @@ def add_source_options(parser: argparse.ArgumentParser, *, release_default: str,
     group.add_argument(
         "--rocm",
         metavar="RELEASE",
-        help=f"such as 6.2 or 6.2.4; also $ROCM_VERSION (default: {release_default})",
+        help=f"such as 6.2 or 6.2.4; also $ROCM_VERSION (default: the lock's, else {release_default})",
     )
     group.add_argument("--component", metavar="A,B", action="append", help=component_help)
     group.add_argument(
-        "--distro", help="which of AMD's builds: el7, el8 or el9 (default: el8, on every host)"
+        "--distro",
+        help="which of AMD's builds: el7, el8, el9, focal, jammy or noble (default: el8, on every host)",
     )
-    group.add_argument("--mirror", metavar="URL|FOLDER", help="stands for https://repo.radeon.com")
+    group.add_argument(
+        "--mirror", metavar="URL|FOLDER", help="stands for AMD's server, such as https://repo.radeon.com"
+    )
     group.add_argument(
         "--os-libs",
         metavar="repo|host",
@@ -35,7 +47,14 @@ def add_source_options(parser: argparse.ArgumentParser, *, release_default: str,
     group.add_argument(
         "--os-mirror", metavar="URL|FOLDER", help="stands for https://repo.almalinux.org/almalinux"
     )
+    group.add_argument(
+        "--key", metavar="FILE", action="append", help="an OpenPGP public key to trust as well; repeatable"
+    )
+    for flag, meaning in _SWITCHES.items():
+        group.add_argument(flag, action="store_true", default=None, help=meaning)
 
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in _NAMES}
+    from rocmbundle.usecases.settings import SourceOptions
+
+    return {name: getattr(arguments, name) for name in SourceOptions.__annotations__}

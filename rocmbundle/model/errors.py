@@ -21,6 +21,22 @@ class AbsentError(TransferError):
     """The server or mirror answers, but has no such file."""
 
 
+class SignatureError(RepositoryError):
+    """Nothing that we trust vouches for a file."""
+
+
+class BadSignatureError(SignatureError, TransferError):
+    """A file differs from what a trusted key signed, perhaps only through a fault on the way."""
+
+
+class OfflineError(RepositoryError):
+    """The cache lacks something, and the network is not to be used."""
+
+
+class LockError(RocmBundleError):
+    """rocmbundle.lock is missing, damaged or out of date."""
+
+
 class ElfError(RocmBundleError):
     """An ELF file is damaged."""
 

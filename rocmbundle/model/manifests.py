@@ -1,8 +1,10 @@
-"""The facts about ROCm, read from the TOML files in manifests/."""
+"""What the components are, read from manifests/components.toml."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,12 +12,10 @@ from typing import Any
 
 from rocmbundle.model.errors import unknown_name
 from rocmbundle.model.toml import read_toml
-from rocmbundle.runtime import Release
-from rocmbundle.runtime.errors import UsageError
 
 _PACKAGE = Path(__file__).parent.parent
 # They are inside the package once installed, and beside it in a checkout.
-_FOLDER = _PACKAGE / "manifests" if (_PACKAGE / "manifests").is_dir() else _PACKAGE.parent / "manifests"
+MANIFESTS = _PACKAGE / "manifests" if (_PACKAGE / "manifests").is_dir() else _PACKAGE.parent / "manifests"
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Component:
     tools: Mapping[str, str]
     folders: Mapping[str, str]
     files: tuple[str, ...]
+    tree: tuple[str, ...]
+    programs: tuple[str, ...]
+    shortcuts: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Catalogue:
     triton_projects: frozenset[str]
     support_libraries: frozenset[str]
     uncovered_libraries: frozenset[str]
+    companions: tuple[str, ...]
     system_data: Mapping[str, list[str]]
 
     def expand(self, names: Iterable[str]) -> tuple[Component, ...]:
@@ -68,53 +72,11 @@ class Catalogue:
         return short_name(soname) in self.uncovered_libraries
 
 
-@dataclass(frozen=True)
-class Distro:
-    """One of AMD's builds of a release."""
-
-    name: str
-    folders: tuple[str, ...]
-    os_libs: str
-
-
-@dataclass(frozen=True)
-class Generation:
-    """Releases that share a server, package names and a layout."""
-
-    server: str
-    releases: tuple[Release, ...]
-    before: Release
-    prefix: str
-    package_names: tuple[str, ...]
-    keep: tuple[str, ...]
-    last_release_with: Mapping[str, Release]
-    distros: Mapping[str, Distro]
-    required_packages: Mapping[str, list[str]]
-    optional_packages: Mapping[str, list[str]]
-
-    def distro(self, name: str | None) -> Distro:
-        """The named build, else the first in the manifest."""
-        name = name or next(iter(self.distros))
-        if name not in self.distros:
-            raise unknown_name("distro", name, self.distros)
-        return self.distros[name]
-
-
-@dataclass(frozen=True)
-class System:
-    """The distribution that system libraries are downloaded from."""
-
-    name: str
-    server: str
-    folders: tuple[str, ...]
-    prefix: str
-    library_folders: tuple[str, ...]
-    keep: tuple[str, ...]
-
-
 def required_names(components: Iterable[Component]) -> list[str]:
     """What a root must have, named as for resolve(need=...)."""
-    return [name for each in components for name in (*each.libraries, *each.tools, *each.folders)]
+    return [
+        name for each in components for name in (*each.libraries, *each.tools, *each.folders, *each.programs)
+    ]
 
 
 def short_name(soname: str) -> str:
@@ -122,74 +84,24 @@ def short_name(soname: str) -> str:
     return soname.rpartition("/")[2].partition(".so")[0].removeprefix("lib")
 
 
-def fill(template: str, release: Release, **others: str) -> str:
-    """Put a release into one of a generation's templates."""
-    return template.format(release=release.exact(), short=release.short(), **others)
+def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
+    """A test for whether a path matches any of a manifest's globs, in which * also matches slashes."""
+    pattern = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+    return lambda path: pattern.match(path) is not None
 
 
 @cache
 def catalogue() -> Catalogue:
-    data = read_toml(_FOLDER / "components.toml")
+    data = read_toml(MANIFESTS / "components.toml")
     return Catalogue(
         components={name: _parse_component(name, table) for name, table in data["components"].items()},
         default=tuple(data["default"]),
         triton_projects=frozenset(data["triton"]),
         support_libraries=frozenset(data["support-libraries"]),
         uncovered_libraries=frozenset(data["uncovered-libraries"]),
+        companions=tuple(data["companions"]),
         system_data=data["system-data"],
     )
-
-
-@cache
-def generations() -> tuple[Generation, ...]:
-    parsed = (_parse_generation(read_toml(path)) for path in (_FOLDER / "generations").glob("*.toml"))
-    return tuple(sorted(parsed, key=lambda generation: generation.before))
-
-
-@cache
-def system() -> System:
-    data = read_toml(_FOLDER / "system.toml")
-    return System(
-        name=data["name"],
-        server=data["server"],
-        folders=tuple(data["folders"]),
-        prefix=data["prefix"],
-        library_folders=tuple(data["library-folders"]),
-        keep=tuple(data["keep"]),
-    )
-
-
-def known_releases() -> tuple[Release, ...]:
-    return tuple(release for generation in generations() for release in generation.releases)
-
-
-def known_distros() -> list[str]:
-    return sorted({name for generation in generations() for name in generation.distros})
-
-
-def newest_release(sonames: Iterable[str] = ()) -> Release:
-    """The newest known release that still has all these libraries."""
-    limits = (generation.last_release_with.get(name) for name in sonames for generation in generations())
-    return min(filter(None, limits), default=known_releases()[-1])
-
-
-def generation_of(release: Release) -> Generation:
-    """The generation that a release would belong to, whether or not the manifests list it."""
-    for generation in generations():
-        if generation.releases[0] <= release.exact() < generation.before:
-            return generation
-    raise UsageError(
-        f"ROCm {release} is not a release that rocmbundle can download. {suggest_release(release)}"
-    )
-
-
-def suggest_release(release: Release) -> str:
-    def number(version: Release) -> int:
-        major, minor, patch = version.exact()
-        return major * 10000 + minor * 100 + patch
-
-    nearest = min(known_releases(), key=lambda known: abs(number(known) - number(release)))
-    return f"The nearest known release is {nearest.short()}; `rocmbundle list` shows them all."
 
 
 def _parse_component(name: str, table: dict[str, Any]) -> Component:
@@ -202,22 +114,7 @@ def _parse_component(name: str, table: dict[str, Any]) -> Component:
         tools=table.get("tools", {}),
         folders=table.get("folders", {}),
         files=tuple(table.get("files", ())),
-    )
-
-
-def _parse_generation(data: dict[str, Any]) -> Generation:
-    return Generation(
-        server=data["server"],
-        releases=tuple(map(Release.parse, data["releases"])),
-        before=Release.parse(data["before"]),
-        prefix=data["prefix"],
-        package_names=tuple(data["package-names"]),
-        keep=tuple(data["keep"]),
-        last_release_with={name: Release.parse(text) for name, text in data["last-release-with"].items()},
-        distros={
-            name: Distro(name, tuple(table["folders"]), table["os-libs"])
-            for name, table in data["distros"].items()
-        },
-        required_packages={name: table["required"] for name, table in data["packages"].items()},
-        optional_packages={name: table.get("optional", []) for name, table in data["packages"].items()},
+        tree=tuple(table.get("tree", ())),
+        programs=tuple(table.get("programs", ())),
+        shortcuts=table.get("shortcuts", {}),
     )

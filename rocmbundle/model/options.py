@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from rocmbundle.model.errors import unknown_name
-from rocmbundle.model.manifests import catalogue, known_distros
+from rocmbundle.model.manifests import catalogue
+from rocmbundle.model.sources import known_distros
 from rocmbundle.model.toml import read_toml
 from rocmbundle.runtime import Release
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import is_planted
 
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_PLACES = ("mirror", "os-mirror", "key")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Options:
     mirror: str | None = field(default=None, repr=False)  # may hold a password
     os_libs: str | None = None
     os_mirror: str | None = field(default=None, repr=False)
+    key: tuple[str, ...] = ()
+    no_signatures: bool = False
+    locked: bool = False
+    offline: bool = False
     package: str | None = None
     exclude: tuple[str, ...] = ()
     inject: bool = True
@@ -52,7 +58,7 @@ def gather_options(project: Path, environ: Mapping[str, str], **arguments: objec
         for label, value, base in sources:
             if value is not None:
                 try:
-                    values[name] = _anchor(parse(value), base) if key.endswith("mirror") else parse(value)
+                    values[name] = _anchor(parse(value), base) if key in _PLACES else parse(value)
                 except UsageError as error:
                     raise UsageError(f"{label}{error}") from None
                 break
@@ -72,9 +78,11 @@ def _read_table(pyproject: Path) -> dict[str, object]:
     return table
 
 
-def _anchor(mirror: Any, base: Path) -> Any:
-    """A folder in pyproject.toml is relative to that file, not to wherever the command runs."""
-    return mirror if "://" in mirror else str(base / os.path.expanduser(mirror))
+def _anchor(place: Any, base: Path) -> Any:
+    """A path in pyproject.toml is relative to that file, not to wherever the command runs."""
+    if isinstance(place, tuple):
+        return tuple(_anchor(each, base) for each in place)
+    return place if "://" in place else str(base / os.path.expanduser(place))
 
 
 def _text(value: object) -> str:
@@ -93,8 +101,19 @@ def _words(value: object) -> tuple[str, ...]:
 
 
 def _components(value: object) -> tuple[str, ...]:
-    names = (word.lower().replace("_", "-") for word in _words(value))
-    return tuple(component.name for component in catalogue().expand(names))
+    names = [word.lower().replace("_", "-") for word in _words(value)]
+    return tuple(component.name for component in catalogue().expand(names) if component.name in names)
+
+
+def _files(value: object) -> tuple[str, ...]:
+    """One text may name several, with colons between, as in $PATH."""
+    items = value if isinstance(value, (list, tuple)) else [value]
+    if any("://" in _text(item) for item in items):
+        raise UsageError("expected a file, not a URL. Download the key and check its fingerprint first")
+    parts = (
+        part for item in map(_text, items) for part in ([item] if os.path.isfile(item) else item.split(":"))
+    )
+    return tuple(filter(None, map(str.strip, parts)))
 
 
 def _choice(kind: str, value: object, known: Collection[str]) -> str:
@@ -115,6 +134,10 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "mirror": _text,
     "os-libs": lambda value: _choice("source of system libraries", value, ("repo", "host")),
     "os-mirror": _text,
+    "key": _files,
+    "no-signatures": _switch,
+    "locked": _switch,
+    "offline": _switch,
     "package": _text,
     "exclude": _words,
     "inject": _switch,

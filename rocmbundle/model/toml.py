@@ -14,8 +14,12 @@ else:
     import tomli as tomllib
 
 
+def parse_toml(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return parse_toml(path)
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path} as TOML in UTF-8: {error}") from None

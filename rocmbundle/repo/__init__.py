@@ -1,1 +1,1 @@
-"""Yum repositories: indexes, downloads, package streams and the cache."""
+"""Yum and apt repositories: indexes, signatures, downloads, package streams and the cache."""

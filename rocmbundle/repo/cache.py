@@ -1,42 +1,29 @@
-"""The cache: indexes, and the wanted files of each package, keyed by the package's checksum."""
+"""The cache's folder. All in it is named by a hash, and nothing depends on where it lies or on dates."""
 
 from __future__ import annotations
 
-import fnmatch
 import hashlib
-import json
 import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-import deflate
 import platformdirs
-from filelock import FileLock
 
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import TransferError, explaining_os_errors
+from rocmbundle.model.files import locked, write_whole
 from rocmbundle.model.package import Package
-from rocmbundle.repo import rpm
-from rocmbundle.repo.links import with_aliases
-from rocmbundle.repo.streams import FormatError, checked, drain
-from rocmbundle.repo.yum import LARGEST_PACKAGE, IndexFile
+from rocmbundle.repo.index import IndexFile
+from rocmbundle.repo.sealed import read_sealed, seal
+from rocmbundle.repo.streams import checked, drain
 
-_LAYOUT = "v1"
-_LISTING = "listing.json"
-
-Download = Callable[[], Iterable[bytes]]
-
-
-@dataclass(frozen=True)
-class Unpacked:
-    """The wanted files of a package, by their path in it. A link appears as the file that it leads to."""
-
-    package: Package
-    files: Mapping[str, Path]
+_LAYOUT = "v2"
+# All that any layout has had. The folder may be one that holds other things too.
+_OURS = re.compile(r"v\d+/(indexes|locks|packages|pins)/[0-9a-f]{64}(\.partial)?")
 
 
 class Cache:
@@ -45,99 +32,95 @@ class Cache:
     def __init__(self, environ: Mapping[str, str]) -> None:
         chosen = environ.get("ROCMBUNDLE_CACHE", "").strip()
         base = Path(os.path.expanduser(chosen)) if chosen else platformdirs.user_cache_path("rocmbundle")
-        self._folder = base.absolute() / _LAYOUT
+        self.folder = base.absolute()
 
     @contextmanager
-    def lock(self, key: str) -> Iterator[None]:
-        with FileLock(self._entry("locks", key)):
+    def in_use(self, *, alone: bool = False) -> Iterator[None]:
+        """Keeps clean() away while a run reads from the cache."""
+        with ExitStack() as stack:
+            with self._explaining():
+                (self.folder / _LAYOUT).mkdir(parents=True, exist_ok=True)
+                stack.enter_context(locked(self.folder / _LAYOUT / "in-use", shared=not alone))
             yield
 
     @contextmanager
-    def index(self, folder: str, file: IndexFile, download: Download) -> Iterator[Iterator[bytes]]:
+    def entry(self, kind: str, key: str) -> Iterator[Path]:
+        """The place of an entry, which nobody else uses during the block."""
+        name = hashlib.sha256(os.fsencode(key)).hexdigest()
+        locks, entries = self.folder / _LAYOUT / "locks", self.folder / _LAYOUT / kind
+        with self._explaining():
+            for folder in (locks, entries):
+                folder.mkdir(parents=True, exist_ok=True)
+            with locked(locks / name):
+                yield entries / name
+
+    @contextmanager
+    def index(
+        self, origin: str, file: IndexFile, download: Callable[[], Iterable[bytes]]
+    ) -> Iterator[Iterator[bytes]]:
         """The packed index of a repository. Only its latest is kept, since a distribution's changes daily."""
-        path = self._entry("indexes", folder)
+        with self.entry("indexes", origin) as path:
 
-        def chunks() -> Iterator[bytes]:
-            return map(bytes, Content.of_file(path).chunks())
+            def chunks() -> Iterator[bytes]:
+                return map(bytes, Content.of_file(path).chunks())
 
-        with self.lock(folder):
             try:
                 drain(checked(chunks(), file.size, file.checksum, str(path)))
             except (OSError, TransferError):
-                partial = path.with_suffix(".partial")
-                try:
-                    with partial.open("wb") as output:
-                        output.writelines(download())
-                    partial.replace(path)
-                finally:
-                    partial.unlink(missing_ok=True)
+                write_whole(path, download())
             yield chunks()
 
-    def unpack(self, package: Package, keep: Iterable[str], download: Download) -> Unpacked:
-        """The members that match a glob in `keep`. `download` must raise unless its bytes were right."""
-        patterns = sorted(keep)
-        key = " ".join([package.checksum, *patterns])
-        entry = self._entry("packages", key)
-        with self.lock(key):
-            with suppress(OSError, ValueError):
-                return Unpacked(package, _read_entry(entry))
-            wanted = re.compile("|".join(map(fnmatch.translate, patterns)))
-            partial = entry.with_suffix(".partial")
-            for stale in (entry, partial):
-                shutil.rmtree(stale, ignore_errors=True)
-            partial.mkdir()
-            try:
-                names = _write_entry(partial, iter(download()), lambda name: bool(wanted.match(name)))
-                partial.rename(entry)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-        return Unpacked(package, {name: entry / str(number) for name, number in names.items()})
+    def pins(self, scope: str) -> list[Package]:
+        """The packages that were last taken from a repository, which serve --offline as its index."""
+        with self.entry("pins", scope) as path:
+            return _read_pins(path)
 
-    def _entry(self, kind: str, key: str) -> Path:
-        with explaining_os_errors("use the cache, which $ROCMBUNDLE_CACHE can move"):
-            (self._folder / kind).mkdir(parents=True, exist_ok=True)
-        return self._folder / kind / hashlib.sha256(os.fsencode(key)).hexdigest()
+    def add_pins(self, scope: str, packages: Iterable[Package]) -> None:
+        with self.entry("pins", scope) as path:
+            merged = {package.name: package for package in _read_pins(path)}
+            for package in packages:
+                old = merged.pop(package.name, None)
+                if old == package:
+                    sonames = tuple({*old.sonames, *package.sonames})
+                    package = replace(package, signed_by=package.signed_by or old.signed_by, sonames=sonames)
+                merged = {package.name: package, **merged}
+            records = [package.to_record() for package in merged.values()]
+            write_whole(path, [seal(records)])
+
+    def size(self) -> int:
+        """In bytes."""
+        size = 0
+        for entry in self._entries():
+            for path in (entry, *entry.rglob("*")):
+                with suppress(FileNotFoundError):  # a run may be at work
+                    size += 0 if path.is_dir() else path.lstat().st_size
+        return size
+
+    def clean(self) -> int:
+        """Wait for the runs that use it, delete every entry, and return how many bytes they had."""
+        if not self._entries():
+            return 0
+        with self.in_use(alone=True), self._explaining():
+            size = self.size()
+            for entry in self._entries():
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+        return size
+
+    def _entries(self) -> list[Path]:
+        paths = self.folder.glob("v*/*/*")
+        return [path for path in paths if _OURS.fullmatch(str(path.relative_to(self.folder)))]
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        with explaining_os_errors(f"use the cache in {self.folder}, which $ROCMBUNDLE_CACHE can move"):
+            yield
 
 
-def _write_entry(folder: Path, chunks: Iterator[bytes], is_wanted: Callable[[str], bool]) -> dict[str, int]:
-    """Files are stored under numbers, so that no name in a package decides where anything is written."""
-    numbers: dict[str, int] = {}
-    links = {}
-    crcs: list[int] = []
-    room = LARGEST_PACKAGE
+def _read_pins(path: Path) -> list[Package]:
     try:
-        for member in rpm.read_members(chunks, is_wanted):
-            if isinstance(member, rpm.Link):
-                links[member.name] = member.target
-                continue
-            room -= member.size
-            if room < 0:
-                raise FormatError(f"it unpacks to more than {LARGEST_PACKAGE >> 30} GiB")
-            numbers.update(dict.fromkeys(member.names, len(crcs)))
-            crc = 0
-            with (folder / str(len(crcs))).open("wb") as output:
-                for piece in member.data:
-                    output.write(piece)
-                    crc = deflate.crc32(piece, crc)
-            crcs.append(crc)
-    except FormatError:
-        drain(chunks)  # if the checksum is wrong too, that is the cause to report
-        raise
-    names = with_aliases(numbers, links, is_wanted)
-    listing = json.dumps({"names": names, "crcs": crcs}).encode()
-    (folder / _LISTING).write_bytes(b"%d\n%s" % (deflate.crc32(listing), listing))
-    return names
-
-
-def _read_entry(folder: Path) -> dict[str, Path]:
-    stated, _, text = (folder / _LISTING).read_bytes().partition(b"\n")
-    if int(stated) != deflate.crc32(text):
-        raise ValueError("damaged listing")
-    listing = json.loads(text)
-    for number, expected in enumerate(listing["crcs"]):
-        crc = 0
-        for chunk in Content.of_file(folder / str(number)).chunks():
-            crc = deflate.crc32(chunk, crc)
-        if crc != expected:
-            raise ValueError("damaged file")
-    return {name: folder / str(number) for name, number in listing["names"].items()}
+        return list(map(Package.from_record, read_sealed(path)))
+    except (OSError, ValueError):
+        return []

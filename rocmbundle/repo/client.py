@@ -1,82 +1,151 @@
-"""Reading the indexes of one server and downloading its packages, several at a time."""
+"""Taking packages from one server, several at a time."""
 
 from __future__ import annotations
 
 import logging
-import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, as_completed
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, as_completed
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
-from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError
+from rocmbundle.model.errors import LockError, OfflineError, RepositoryError, TransferError
+from rocmbundle.model.lock import FILE_NAME, RELOCK
 from rocmbundle.model.package import Package
-from rocmbundle.model.progress import Progress, format_size
-from rocmbundle.repo.cache import Cache, Unpacked
-from rocmbundle.repo.mirror import Mirror
-from rocmbundle.repo.streams import FormatError, checked, decompressed
+from rocmbundle.model.progress import Progress
+from rocmbundle.model.sources import Repository, Server
+from rocmbundle.repo.cache import Cache
+from rocmbundle.repo.discovery import Discovery
+from rocmbundle.repo.index import Index, PinnedIndex
+from rocmbundle.repo.mirror import open_mirror
+from rocmbundle.repo.opening import is_rpm, open_package
+from rocmbundle.repo.pgp import Key
+from rocmbundle.repo.store import Unpacked, unpack
+from rocmbundle.repo.transfer import GO_ONLINE, Transfers
+from rocmbundle.repo.trust import Trust
 from rocmbundle.repo.workers import Workers
-from rocmbundle.repo.yum import LARGEST_INDEX, Index, IndexFile, parse_repomd
+from rocmbundle.runtime.errors import RocmBundleError
 
 log = logging.getLogger(__name__)
 
 _PARALLEL_DOWNLOADS = 4
 
+Choose = Callable[[list[Index]], Iterable[Package]]
 
-class NoIndexError(RepositoryError):
-    """None of the folders that could hold a repository does."""
+
+@dataclass(frozen=True)
+class Access:
+    """How a run may use the servers."""
+
+    cache: Cache
+    progress: Progress
+    own_keys: Sequence[Key] | None  # None when signatures are not checked
+    offline: bool
+    locked: Sequence[Package] | None  # stands in for every index
 
 
 class Client:
-    """The yum repositories of one server. Their indexes are read in the background from the start.
-
-    Each entry of `folders` is one repository, as the folders where it may be: the first with an index wins.
-    """
+    """Some repositories of one server. `scope` tells them apart from others in the cache."""
 
     def __init__(
-        self, name: str, mirror: Mirror, folders: Sequence[Sequence[str]], cache: Cache, progress: Progress
+        self,
+        server: Server,
+        mirror: str | None,
+        repositories: Sequence[Repository],
+        scope: str,
+        access: Access,
     ) -> None:
-        self._name = name
-        self._mirror = mirror
-        self._folders = folders
-        self._cache = cache
-        self._progress = progress
+        self.locked = [package for package in access.locked or () if package.repository == server.name]
+        self._repositories = repositories
+        self._scope = scope
+        self._access = access
+        self._mirror = open_mirror(mirror or server.url, server.option, offline=access.offline)
         self._workers = Workers(_PARALLEL_DOWNLOADS)
-        self._indexes = self._start_indexes(fresh=False)
+        self.transfers = Transfers(self._mirror, access.progress, self._workers.stopped)
+        self.trust = None if access.own_keys is None else Trust(server, access.own_keys, self.transfers)
+        self._discovery = Discovery(server.name, self.transfers, access.cache, self.trust)
+        self._reading: list[Future[Index]] = []
 
     def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._workers.stop()
-        self._mirror.close()
+        if self._mirror:
+            self._mirror.close()
 
-    def describe(self, path: str) -> str:
-        return self._mirror.describe(path)
+    @property
+    def is_online(self) -> bool:
+        return self._mirror is not None
 
-    def unpack(
-        self, choose: Callable[[list[Index]], Iterable[Package]], keep: Sequence[str]
-    ) -> list[Unpacked]:
+    def start(self, *, fresh: bool = False) -> None:
+        """Begin to read the indexes in the background, unless they are not needed."""
+        if self.is_online and self._access.locked is None and (fresh or not self._reading):
+            read = partial(self._discovery.index, fresh=fresh)
+            self._reading = [self._workers.submit(read, repository) for repository in self._repositories]
+
+    def choose(self, choose: Choose) -> list[Package]:
+        """What `choose` picks from the indexes, the largest first."""
+        indexes = self._indexes()
+        with self.transfers.blaming(indexes[0].folder if len(indexes) == 1 else "", "a usable repository"):
+            return sorted(set(choose(indexes)), key=lambda package: (-package.size, package))
+
+    def unpack(self, choose: Choose, keep: Sequence[str]) -> list[Unpacked]:
         """Unpack the packages that `choose` picks from the indexes, from the cache where it has them."""
+        if self._access.locked is not None:
+            return self._each(self.choose(choose), partial(self._unpack_locked, keep=keep))
         try:
-            return self._unpack_all(choose, keep, fresh=False)
+            return self._each(self.choose(choose), partial(self._unpack, keep=keep, fresh=False))
         except TransferError as error:
             # AMD re-publishes files under the same name, and its caches can lag behind.
             log.warning("%s\nReading the index again.", error)
-        self._indexes = self._start_indexes(fresh=True)
+        self.start(fresh=True)
         try:
-            return self._unpack_all(choose, keep, fresh=True)
+            return self._each(self.choose(choose), partial(self._unpack, keep=keep, fresh=True))
         except TransferError as error:
             raise TransferError(
                 f"{error}\nThe same happened with a fresh index. Try again later, or use another mirror."
             ) from None
 
-    def _unpack_all(
-        self, choose: Callable[[list[Index]], Iterable[Package]], keep: Sequence[str], *, fresh: bool
-    ) -> list[Unpacked]:
-        indexes = [future.result() for future in self._indexes]
-        with self._blaming(indexes[0].folder if len(indexes) == 1 else "", "a usable repository"):
-            packages = sorted(set(choose(indexes)), key=lambda package: (-package.size, package))
-        futures = [self._workers.submit(self._unpack_one, package, keep, fresh) for package in packages]
+    def remember(self, packages: Iterable[Package]) -> None:
+        """Let --offline find these."""
+        self._access.cache.add_pins(self._scope, packages)
+
+    def lack(self, what: str) -> RocmBundleError | None:
+        """The error for something that the lock or the cache lacks. None when a real index was asked."""
+        if self._access.locked is not None:
+            return LockError(f"{FILE_NAME} lacks {what}. {RELOCK}")
+        return None if self.is_online else OfflineError(f"the cache lacks {what}. {GO_ONLINE}")
+
+    def changes(self, packages: Iterable[Package]) -> list[str]:
+        """What has become of those that the server no longer lists as they are."""
+        indexes = [self._discovery.index(repository, fresh=True) for repository in self._repositories]
+        changes = []
+        for package in packages:
+            with self.transfers.blaming("", "a usable repository"):
+                listed = [each for index in indexes for each in index.versions(package.name)]
+            if package in listed:
+                continue
+            if same := next((each for each in listed if each.path == package.path), None):
+                changes.append(
+                    f"{package.path} has been re-published with other bytes:\n"
+                    f"  the lock has  {package.checksum}\n  the index has {same.checksum}"
+                )
+            else:
+                successor = f", but {listed[0].path} is" if listed else ""
+                changes.append(f"{package.path} is no longer in the index{successor}")
+        return changes
+
+    def _indexes(self) -> list[Index]:
+        if self._access.locked is not None:
+            return [PinnedIndex(self.locked)]
+        if not self.is_online:
+            return [PinnedIndex(self._access.cache.pins(self._scope))]
+        self.start()
+        return [future.result() for future in self._reading]
+
+    def _each(self, packages: list[Package], work: Callable[[Package], Unpacked]) -> list[Unpacked]:
+        futures = [self._workers.submit(work, package) for package in packages]
         try:
             for future in as_completed(futures):
                 future.result()
@@ -85,61 +154,31 @@ class Client:
                 future.cancel()
         return [future.result() for future in futures]
 
-    def _unpack_one(self, package: Package, keep: Sequence[str], fresh: bool) -> Unpacked:
-        def download() -> Iterator[bytes]:
-            return self._download(package, posixpath.basename(package.path), package.name, fresh)
-
-        with self._blaming(package.path, "a usable package"):
-            return self._cache.unpack(package, keep, download)
-
-    def _start_indexes(self, *, fresh: bool) -> list[Future[Index]]:
-        return [self._workers.submit(self._first_index, folders, fresh) for folders in self._folders]
-
-    def _first_index(self, folders: Sequence[str], fresh: bool) -> Index:
-        misses = []
-        for folder in folders:
-            path = f"{folder}/repodata/repomd.xml"
-            try:
-                with (
-                    self._blaming(path, "a yum index"),
-                    closing(self._mirror.read(path, fresh=fresh)) as chunks,
-                ):
-                    file = parse_repomd(decompressed(chunks), folder)
-                break
-            except AbsentError as error:
-                misses.append(f"  {error}")
-        else:
-            raise NoIndexError("\n".join(misses))
-
-        def download() -> Iterator[bytes]:
-            return self._download(file, f"the index of {folder}", f"index of {folder}", fresh)
-
-        with self._blaming(file.path, "a yum index"), self._cache.index(folder, file, download) as packed:
-            return Index(decompressed(packed), self._name, folder)
-
-    def _download(self, file: Package | IndexFile, title: str, label: str, fresh: bool) -> Iterator[bytes]:
-        """`title` goes into the log, and the shorter `label` onto the progress bar."""
-        log.info("Downloading %s%s", title, "" if file.size is None else f" ({format_size(file.size)})")
-        received = 0
-        with (
-            self._progress(label, file.size or 0) as advance,
-            closing(self._mirror.read(file.path, fresh=fresh)) as chunks,
-        ):
-            for chunk in checked(chunks, file.size, file.checksum, self.describe(file.path)):
-                received += len(chunk)
-                if self._workers.stopped.is_set():
-                    raise CancelledError
-                if file.size is None and received > LARGEST_INDEX:
-                    raise FormatError(f"it is larger than {LARGEST_INDEX >> 30} GiB")
-                yield chunk
-                advance(len(chunk))
-
-    @contextmanager
-    def _blaming(self, path: str, expected: str) -> Iterator[None]:
+    def _unpack_locked(self, package: Package, keep: Sequence[str]) -> Unpacked:
+        with suppress(TransferError):
+            return self._unpack(package, keep, fresh=False)
         try:
-            yield
-        except FormatError as error:
-            raise RepositoryError(
-                f"{self.describe(path)} is not {expected}: {error}.\n"
-                "Check the mirror's address and any proxy on the way, or use another mirror."
+            return self._unpack(package, keep, fresh=True)
+        except TransferError as error:
+            with suppress(RepositoryError):
+                if changes := self.changes([package]):
+                    raise LockError(f"{changes[0]}\n{RELOCK}") from None
+            raise TransferError(
+                f"{error}\nTry again later, or use another mirror. If the file has been re-published, "
+                "its index does not say so yet: once it does, run `rocmbundle lock`."
             ) from None
+
+    def _unpack(self, package: Package, keep: Sequence[str], fresh: bool) -> Unpacked:
+        """An RPM has a signature of its own. For a deb, that of the index which gave its checksum counts."""
+        name = package.path.rpartition("/")[2]
+        if self.trust is None:
+            package = replace(package, signed_by=None)
+        elif not is_rpm(package):
+            self.trust.check_signer(package.signed_by, f"the checksum of {name}")
+        opener = partial(open_package, package, self.transfers, self.trust, fresh=fresh)
+        with self.transfers.blaming(package.path, "a usable package"):
+            signed = self.trust is not None and is_rpm(package)
+            unpacked = unpack(self._access.cache, package, keep, opener, signed=signed)
+        if self.trust:
+            self.trust.check_signer(unpacked.package.signed_by, name)
+        return unpacked

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
+import ssl
+import time
 from collections.abc import Generator
+from functools import cached_property
+from typing import Any
 from urllib.parse import SplitResult, quote, unquote_to_bytes
 
 import requests
@@ -12,14 +18,32 @@ from requests.adapters import HTTPAdapter
 from rocmbundle.model.content import READ_SIZE
 from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError, without_credentials
 
-_TIMEOUT_SECONDS = (15, 60)  # to connect, and between two reads
+_TIMEOUT_SECONDS = (15, 30)  # to connect, and between two reads
+_MOST_RESUMES = 50
+_MOST_FRUITLESS_RESUMES = 3  # in a row
 _RETRIES = urllib3.Retry(
     total=3,
     backoff_factor=0.25,
-    status_forcelist=(429, 500, 502, 503, 504),
+    status_forcelist=(408, 429, 500, 502, 503, 504),
     raise_on_status=False,
     respect_retry_after_header=False,  # a server could have us sleep for hours
 )
+
+
+class _Adapter(HTTPAdapter):
+    """Like pip, trusts the system's certificates and $PIP_CERT as well as those that requests does."""
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        context = urllib3.util.create_urllib3_context()
+        context.load_default_certs()
+        if os.path.isfile(bundle := os.path.expanduser(os.environ.get("PIP_CERT", ""))):
+            context.load_verify_locations(bundle)
+        return context
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **keywords: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **keywords)
+        return host, {**pool, "ssl_context": self._tls} if host["scheme"] == "https" else pool
 
 
 class HttpMirror:
@@ -34,31 +58,56 @@ class HttpMirror:
                 unquote_to_bytes(url.username), unquote_to_bytes(url.password or "")
             )
         for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=_RETRIES))
+            self._session.mount(scheme, _Adapter(max_retries=_RETRIES))
 
     def describe(self, path: str) -> str:
         return f"{self._base}/{quote(path)}"
 
     def read(self, path: str, *, fresh: bool = False) -> Generator[bytes]:
+        """A download that breaks off is taken up where it stopped."""
         url = self.describe(path)
-        headers = {"Cache-Control": "no-cache"} if fresh else {}
-        try:
-            response = self._session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
-        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:  # ValueError: a bad redirect
-            raise RepositoryError(
-                f"cannot reach {url}: {_root_cause(error)}\n"
-                f"Check the network and $HTTPS_PROXY, or name a mirror or a folder with {self._option}."
-            ) from None
-        with response:
-            self._check_status(response, url)
+        received = fruitless = 0
+        for _ in range(_MOST_RESUMES + 1):
+            fruitless += 1
             try:
-                # Some servers label a .gz file as gzip-encoded, but its checksum is that of the packed bytes.
-                yield from response.raw.stream(READ_SIZE, decode_content=False)
+                for chunk in self._read_from(url, received, fresh):
+                    received += len(chunk)
+                    fruitless = 0
+                    yield chunk
+                return
             except (OSError, urllib3.exceptions.HTTPError) as error:
-                raise TransferError(f"the download of {url} broke off: {_root_cause(error)}") from None
+                cause = _root_cause(error)
+            if fruitless >= _MOST_FRUITLESS_RESUMES:
+                break
+            time.sleep(fruitless * _RETRIES.backoff_factor)
+        raise TransferError(f"the download of {url} broke off: {cause}")
 
     def close(self) -> None:
         self._session.close()
+
+    def _read_from(self, url: str, start: int, fresh: bool) -> Generator[bytes]:
+        headers = {"Cache-Control": "no-cache"} if fresh else {}
+        with self._request(url, {**headers, "Range": f"bytes={start}-"} if start else headers) as response:
+            self._check_status(response, url)
+            surplus = start - _first_byte(response)  # a server may answer a range with the whole file
+            if surplus < 0:
+                raise TransferError(f"{url} answered with another part than was asked for")
+            # Some servers label a .gz file as gzip-encoded, but its checksum is that of the packed bytes.
+            for chunk in response.raw.stream(READ_SIZE, decode_content=False):
+                if surplus < len(chunk):
+                    yield chunk[surplus:]
+                surplus = max(surplus - len(chunk), 0)
+
+    def _request(self, url: str, headers: dict[str, str]) -> requests.Response:
+        try:
+            return self._session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:  # ValueError: a bad redirect
+            advice = (
+                "If a proxy or the mirror has its own certificate authority, name it in $REQUESTS_CA_BUNDLE."
+                if isinstance(error, requests.exceptions.SSLError)
+                else f"Check the network and $HTTPS_PROXY, or name a mirror or a folder with {self._option}."
+            )
+            raise RepositoryError(f"cannot reach {url}: {_root_cause(error)}\n{advice}") from None
 
     def _check_status(self, response: requests.Response, url: str) -> None:
         answer = f"{url} answered {response.status_code} {response.reason}"
@@ -70,8 +119,17 @@ class HttpMirror:
             raise RepositoryError(
                 f"{answer}\nGive a valid user and password in {self._option} or in ~/.netrc."
             )
-        if response.status_code != 200:
+        if response.status_code == 407:
+            raise RepositoryError(f"{answer}\nGive a valid user and password in $HTTPS_PROXY or $HTTP_PROXY.")
+        if response.status_code == 416:
+            raise TransferError(f"{answer}: it has changed during the download")
+        if response.status_code not in (200, 206):
             raise RepositoryError(f"{answer}\nTry again later, or name another mirror with {self._option}.")
+
+
+def _first_byte(response: requests.Response) -> int:
+    stated = re.match(r"bytes (\d{1,20})-", response.headers.get("Content-Range", ""))
+    return int(stated[1]) if stated and response.status_code == 206 else 0
 
 
 def _root_cause(error: BaseException) -> str:

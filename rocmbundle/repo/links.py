@@ -3,49 +3,60 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Collection, Mapping
+
+from rocmbundle.repo.members import LONGEST_PATH, MOST_MEMBERS
+from rocmbundle.repo.streams import FormatError
 
 _MOST_HOPS = 40  # as in Linux
+_MOST_ALIASES = 4 * MOST_MEMBERS
 
-T = TypeVar("T")
 
+def wanted_aliases(
+    files: Collection[str], links: Mapping[str, str], is_wanted: Callable[[str], bool], tops: Collection[str]
+) -> dict[str, str]:
+    """The file behind each wanted name that a link to it, or to its folder, gives it.
 
-def with_aliases(
-    files: Mapping[str, T], links: Mapping[str, str], is_wanted: Callable[[str], bool]
-) -> dict[str, T]:
-    """The files, also under each wanted name that a link to one, or to its folder, gives it."""
-    names = sorted(files)
-    aliases = {}
-    for link in links:
-        target = _resolve(link, links)
-        if target is None:
-            continue
-        if target in files:
-            aliases[link] = files[target]
-        else:
-            # "0" is the character after "/", so this range is what lies below the folder.
-            for name in names[bisect_left(names, f"{target}/") : bisect_left(names, f"{target}0")]:
-                aliases[link + name[len(target) :]] = files[name]
-    return {**{name: file for name, file in aliases.items() if is_wanted(name)}, **files}
+    Raises FormatError for a wanted link that leads out of the top folders. One that dangles is left out.
+    """
+    targets = {link: target for link in links if (target := _resolve(link, links)) is not None}
+    for link, target in targets.items():
+        if is_wanted(link) and target.partition("/")[0] not in tops:
+            raise FormatError(f"its link {link} -> {links[link]!r} would leave the destination")
+    to_files = {link: target for link, target in targets.items() if target in files}
+    aliases = {link: target for link, target in to_files.items() if is_wanted(link)}
+    names = sorted([*files, *to_files])
+    count = 0
+    for link, target in targets.items():
+        # "0" is the character after "/", so this range is what lies below a folder.
+        below = names[bisect_left(names, f"{target}/") : bisect_left(names, f"{target}0")]
+        count += len(below)
+        if count > _MOST_ALIASES:
+            raise FormatError(f"its links give its files more than {_MOST_ALIASES:,} names")
+        for name in below:
+            if is_wanted(alias := link + name[len(target) :]):
+                aliases[alias] = to_files.get(name, name)
+    return aliases
 
 
 def _resolve(path: str, links: Mapping[str, str]) -> str | None:
-    """The path with no link in it, taking the package's top for /. None for a loop."""
+    """The path with no link in it, taking the package's top for /. It is .. above that, None in a loop."""
     done: list[str] = []
     pending = path.split("/")[::-1]
     hops = 0
     while pending:
         part = pending.pop()
         if part == "..":
-            done = done[:-1]
+            if not done:
+                return part
+            done.pop()
         elif part not in ("", "."):
             target = links.get("/".join([*done, part]))
             if target is None:
                 done.append(part)
                 continue
             hops += 1
-            if hops > _MOST_HOPS:
+            if hops > _MOST_HOPS or len(target) > LONGEST_PATH:
                 return None
             if target.startswith("/"):
                 done = []

@@ -46,13 +46,15 @@ class FolderMirror:
         pass
 
 
-def open_mirror(location: str, option: str) -> Mirror:
-    """`option` is the flag that sets this location, for messages."""
+def open_mirror(location: str, option: str, *, offline: bool) -> Mirror | None:
+    """None when it is offline and not a folder. `option` is the flag that sets it, for messages."""
     if "://" not in location:
         return FolderMirror(Path(location), option)
     url = _split_url(location, option)
     if url.scheme == "file":
         return FolderMirror(Path(unquote(url.path)), option)
+    if offline:
+        return None
     from rocmbundle.repo.http import HttpMirror  # requests is slow to import
 
     return HttpMirror(url, option)

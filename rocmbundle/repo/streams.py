@@ -1,31 +1,15 @@
-"""Streams of byte chunks: checking, decompressing and reading them in bounded memory."""
+"""Streams of byte chunks: checking and reading them in bounded memory."""
 
 from __future__ import annotations
 
-import bz2
 import hashlib
-import lzma
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 
-from isal import igzip_lib
-
-from rocmbundle.model.content import READ_SIZE
 from rocmbundle.model.errors import TransferError
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
-    b"\xfd7zXZ\0": lambda: lzma.LZMADecompressor(memlimit=1 << 31),
-    b"\x28\xb5\x2f\xfd": zstd.ZstdDecompressor,
-    b"\x1f\x8b": lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
-    b"BZh": bz2.BZ2Decompressor,
-}
+_CHUNKS_AHEAD = 3
 
 
 class FormatError(Exception):
@@ -33,20 +17,44 @@ class FormatError(Exception):
 
 
 class Reader:
-    """Takes exact numbers of bytes from a stream of chunks."""
+    """Takes exact numbers of bytes from a stream of chunks. Raises FormatError when it ends too soon."""
 
-    def __init__(self, chunks: Iterable[bytes]) -> None:
+    def __init__(self, chunks: Iterable[bytes | memoryview]) -> None:
         self._chunks = iter(chunks)
         self._held = memoryview(b"")
+        self.position = 0
+
+    def at_end(self) -> bool:
+        while not self._held:
+            chunk = next(self._chunks, None)
+            if chunk is None:
+                return True
+            self._held = memoryview(chunk)
+        return False
+
+    def take(self, most: int | None = None) -> memoryview:
+        """Whatever is at hand, but at least one byte."""
+        if self.at_end():
+            raise FormatError("it is cut short")
+        piece = self._held[:most]
+        self._held = self._held[len(piece) :]
+        self.position += len(piece)
+        return piece
+
+    def put_back(self, data: bytes) -> None:
+        self._held = memoryview(data + self._held)
+        self.position -= len(data)
+
+    def peek(self, most: int) -> bytes:
+        start = b""
+        while len(start) < most and not self.at_end():
+            start += self.take(most - len(start))
+        self.put_back(start)
+        return start
 
     def pieces(self, size: int) -> Iterator[memoryview]:
         while size:
-            if not self._held:
-                chunk = next(self._chunks, None)
-                if chunk is None:
-                    raise FormatError("it is cut short")
-                self._held = memoryview(chunk)
-            piece, self._held = self._held[:size], self._held[size:]
+            piece = self.take(size)
             size -= len(piece)
             yield piece
 
@@ -56,13 +64,68 @@ class Reader:
     def skip(self, size: int) -> None:
         drain(self.pieces(size))
 
-    def rest(self) -> Iterator[bytes]:
-        return chain([bytes(self._held)], self._chunks)
+    def skip_zeros(self) -> None:
+        while not self.at_end():
+            if rest := bytes(self.take()).lstrip(b"\0"):
+                self.put_back(rest)
+                return
+
+    def rest(self) -> Iterator[memoryview]:
+        while not self.at_end():
+            yield self.take()
+
+
+class Ahead:
+    """Runs a stream in a thread of its own, a few chunks ahead. Any thread may read from it, or close it."""
+
+    def __init__(self, chunks: Generator[bytes]) -> None:
+        self._ready: deque[bytes] = deque()
+        self._changed = threading.Condition()
+        self._ending: BaseException | None = None
+        threading.Thread(target=self._produce, args=(chunks,), daemon=True).start()
+
+    def __iter__(self) -> Ahead:
+        return self
+
+    def __next__(self) -> bytes:
+        with self._changed:
+            self._changed.wait_for(lambda: self._ready or self._ending)
+            if self._ending and not self._ready:
+                raise self._ending
+            self._changed.notify_all()
+            return self._ready.popleft()
+
+    def close(self) -> None:
+        self._end(FormatError("it was not read to its end"))
+
+    def _produce(self, chunks: Generator[bytes]) -> None:
+        try:
+            for chunk in chunks:
+                with self._changed:
+                    self._changed.wait_for(lambda: len(self._ready) < _CHUNKS_AHEAD or self._ending)
+                    if self._ending:
+                        break
+                    self._ready.append(chunk)
+                    self._changed.notify_all()
+            chunks.close()
+            self._end(StopIteration())
+        except BaseException as error:  # noqa: BLE001 - raised again in whoever reads
+            self._end(error)
+
+    def _end(self, ending: BaseException) -> None:
+        with self._changed:
+            self._ending = self._ending or ending
+            self._changed.notify_all()
 
 
 def drain(chunks: Iterable[object]) -> None:
     for _ in chunks:
         pass
+
+
+def is_web_page(start: bytes) -> bool:
+    """What a proxy or a captive portal sends in place of a file."""
+    return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") and b"<html" in start[:4096].lower()
 
 
 def checked(chunks: Iterable[bytes], size: int | None, checksum: str, where: str) -> Iterator[bytes]:
@@ -71,54 +134,16 @@ def checked(chunks: Iterable[bytes], size: int | None, checksum: str, where: str
     digest = hashlib.new(algorithm)
     received = 0
     for chunk in chunks:
+        if not received and is_web_page(chunk):
+            raise TransferError(f"{where} is an HTML page: a proxy or a log-in page may be in the way")
         received += len(chunk)
         if size is not None and received > size:
-            raise TransferError(
-                f"{where} is longer than the {size} bytes in the index, so its checksum is wrong"
-            )
+            raise TransferError(f"{where} is longer than the expected {size} bytes, so its checksum is wrong")
         digest.update(chunk)
         yield chunk
     if digest.hexdigest() != expected:
         length = "" if size in (None, received) else f" ({received} of {size} bytes)"
         raise TransferError(
             f"{where} has the wrong checksum:\n"
-            f"  the index says {checksum}\n  the file has   {algorithm}:{digest.hexdigest()}{length}"
+            f"  expected {checksum}\n  received {algorithm}:{digest.hexdigest()}{length}"
         )
-
-
-def decompressed(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Undo xz, zstd, gzip or bzip2, told apart by their first bytes. Anything else passes as it is."""
-    chunks = iter(chunks)
-    start = b""
-    while len(start) < max(map(len, _DECOMPRESSORS)) and (chunk := next(chunks, None)) is not None:
-        start += chunk
-    for magic, new_decompressor in _DECOMPRESSORS.items():
-        if start.startswith(magic):
-            return _decompress(chain([start], chunks), new_decompressor)
-    return chain([start], chunks)
-
-
-def _decompress(chunks: Iterable[bytes], new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
-    # The libraries' file objects feed 8 kB at a time, and would wait for the GIL after each.
-    decompressor = None
-    for chunk in chunks:
-        data = chunk
-        while True:
-            if decompressor is None:
-                data = data.lstrip(b"\0")  # streams may follow one another, with padding between
-                if not data:
-                    break
-                decompressor = new_decompressor()
-            try:
-                output = decompressor.decompress(data, READ_SIZE)
-            except (lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError, OSError) as error:  # type: ignore[misc]
-                raise FormatError(f"it does not decompress ({error})") from None
-            yield output
-            if decompressor.eof:
-                data, decompressor = decompressor.unused_data, None
-            elif decompressor.needs_input and not output:
-                break
-            else:
-                data = b""
-    if decompressor is not None:
-        raise FormatError("it is cut short")

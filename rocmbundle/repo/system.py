@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 from rocmbundle.model.errors import RepositoryError
-from rocmbundle.model.manifests import System
 from rocmbundle.model.package import Found, Package
-from rocmbundle.repo.cache import Unpacked
-from rocmbundle.repo.client import Client, NoIndexError
-from rocmbundle.repo.yum import Index
+from rocmbundle.model.sources import system
+from rocmbundle.repo.client import Access, Client
+from rocmbundle.repo.discovery import NoIndexError
+from rocmbundle.repo.index import Index
+from rocmbundle.repo.store import Unpacked
 
 
-def download_libraries(client: Client, system: System, sonames: Collection[str]) -> dict[str, Found]:
+@contextmanager
+def system_client(mirror: str | None, access: Access) -> Iterator[Client]:
+    name, server = system().name, system().server
+    try:
+        with Client(server, mirror, system().repositories, name, access) as client:
+            yield client
+    except NoIndexError as error:
+        raise RepositoryError(
+            f"found no repository of {name}, which the system libraries come from:\n{error}\n"
+            f"Check that --os-mirror stands for {server.url}, or pass --os-libs host."
+        ) from None
+
+
+def download_libraries(client: Client, sonames: Collection[str]) -> dict[str, Found]:
     """The libraries that the distribution has, of those named."""
     found: dict[str, Found] = {}
     tried: set[Package] = set()
@@ -27,28 +43,25 @@ def download_libraries(client: Client, system: System, sonames: Collection[str])
         return chosen
 
     # A package may "provide" a private copy outside the library folders; then the next one gets its turn.
-    try:
-        while packages := client.unpack(choose, system.keep):
-            for unpacked in packages:
-                tried.add(unpacked.package)
-                found = {**_libraries_in(unpacked, system, sonames), **found}
-    except NoIndexError as error:
-        raise RepositoryError(
-            f"found no repository of {system.name}, which the system libraries come from:\n{error}\n"
-            f"Check that --os-mirror stands for {system.server}, or pass --os-libs host."
-        ) from None
+    while sonames and (packages := client.unpack(choose, system().keep)):
+        for unpacked in packages:
+            tried.add(unpacked.package)
+            found = {**_libraries_in(unpacked, sonames), **found}
+    client.remember(library.package for library in found.values() if library.package)
+    if (missing := sorted(set(sonames) - set(found))) and (error := client.lack(", ".join(missing))):
+        raise error
     return found
 
 
-def _libraries_in(unpacked: Unpacked, system: System, sonames: Collection[str]) -> dict[str, Found]:
+def _libraries_in(unpacked: Unpacked, sonames: Collection[str]) -> dict[str, Found]:
     companions = {
-        name.removeprefix(f"{system.prefix}/"): path
-        for name, path in unpacked.files.items()
-        if name.startswith(f"{system.prefix}/share/")
+        name.removeprefix(f"{system().prefix}/"): member.source
+        for name, member in unpacked.files.items()
+        if name.startswith(f"{system().prefix}/share/")
     }
     return {
-        soname: Found(source, unpacked.package, companions)
+        soname: Found(member.source, replace(unpacked.package, sonames=(soname,)), companions)
         for soname in sonames
-        for folder in system.library_folders
-        if (source := unpacked.files.get(f"{folder}/{soname}"))
+        for folder in system().library_folders
+        if (member := unpacked.files.get(f"{folder}/{soname}"))
     }

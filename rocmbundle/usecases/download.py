@@ -10,67 +10,96 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rocmbundle.bundle.host import Host
-from rocmbundle.bundle.plan import Recipe
+from rocmbundle.bundle.plan import Plan, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
-from rocmbundle.model.manifests import Component, fill, generation_of, known_releases, suggest_release, system
+from rocmbundle.model.errors import listing
+from rocmbundle.model.lock import Lock
 from rocmbundle.model.options import Options
-from rocmbundle.model.package import Package
 from rocmbundle.model.progress import Progress
-from rocmbundle.repo.cache import Cache, Unpacked
-from rocmbundle.repo.client import Client
-from rocmbundle.repo.mirror import open_mirror
-from rocmbundle.repo.rocm import download_components
-from rocmbundle.repo.system import download_libraries
+from rocmbundle.model.sources import known_releases, suggest_release, system
+from rocmbundle.repo.cache import Cache
+from rocmbundle.repo.client import Access
+from rocmbundle.repo.rocm import download_components, rocm_client
+from rocmbundle.repo.system import download_libraries, system_client
+from rocmbundle.repo.trust import read_key_files
 from rocmbundle.runtime import Release, Root
+from rocmbundle.usecases.settings import Order, Settings
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def downloaded_supply(
-    release: Release, components: Sequence[Component], options: Options, progress: Progress
-) -> Iterator[Supply]:
-    """A root made of the components' packages. It lasts as long as the block."""
-    recipe = Recipe.of_download(release, components, options)
-    generation = generation_of(release)
-    if release.exact() not in known_releases():
-        log.warning(
-            "ROCm %s is not a known release; asking the server. %s", release, suggest_release(release)
-        )
-    folders = [fill(folder, release) for folder in generation.distro(options.distro).folders]
-    mirror = open_mirror(options.mirror or generation.server, "--mirror")
-    with ExitStack() as stack:
-        # Entered first, so that the distribution's large indexes arrive while ROCm downloads.
-        libraries = (
-            stack.enter_context(repo_libraries(options, progress)) if recipe.os_libs == "repo" else None
-        )
-        with Client("rocm", mirror, [folders], Cache(os.environ), progress) as client:
-            packages = download_components(client, generation, release, components)
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rocmbundle-")))
-        owners = _assemble_root(folder, packages, release)
-        yield Supply(Root(folder), libraries or Host(os.environ).as_system(), recipe.distro, owners)
+def accessing(options: Options, lock: Lock | None, progress: Progress) -> Iterator[Access]:
+    keys = None if options.no_signatures else read_key_files(options.key)
+    cache = Cache(os.environ)
+    with cache.in_use():
+        yield Access(cache, progress, keys, options.offline, lock.packages if lock else None)
 
 
 @contextmanager
-def repo_libraries(options: Options, progress: Progress) -> Iterator[SystemLibraries]:
-    distribution = system()
-    mirror = open_mirror(options.os_mirror or distribution.server, "--os-mirror")
-    folders = [[folder] for folder in distribution.folders]
-    with Client("os", mirror, folders, Cache(os.environ), progress) as client:
-        yield SystemLibraries(
-            kind="repo",
-            find=lambda needs: download_libraries(client, distribution, [need.name for need in needs]),
-            miss=f"in no package of {distribution.name}",
+def downloaded_plan(
+    order: Order, settings: Settings, lock: Lock | None, progress: Progress, linked: Sequence[str] = ()
+) -> Iterator[tuple[Supply, Plan]]:
+    """A bundle of the order's packages, or of the lock's. Its sources last as long as the block."""
+    with downloaded_supply(order, settings.options, lock, progress) as supply:
+        plan = plan_bundle(supply, order.components, linked)
+        if lock and (changed := [name for name, _ in plan.host_files().items() - lock.host_files.items()]):
+            settings.refuse_if_locked(
+                "was made on a machine with other system libraries, which --os-libs host takes:\n"
+                f"{listing(changed)}\nWith --os-libs repo, a lock suits every machine."
+            )
+        yield supply, plan
+
+
+@contextmanager
+def downloaded_supply(
+    order: Order, options: Options, lock: Lock | None, progress: Progress
+) -> Iterator[Supply]:
+    """A root made of the components' packages. It lasts as long as the block."""
+    build = order.build
+    if lock is None and build.release not in known_releases():
+        hint = suggest_release(build.release)
+        log.warning("ROCm %s is not a known release; asking the server. %s", build.release, hint)
+    with ExitStack() as stack:
+        access = stack.enter_context(accessing(options, lock, progress))
+        libraries = Host(os.environ).as_system()
+        if order.recipe.os_libs == "repo":
+            # The distribution's large indexes arrive while ROCm downloads.
+            early = not build.generation.has_system_libraries
+            libraries = stack.enter_context(repo_libraries(options, access, early=early))
+        with rocm_client(build, options.mirror, access) as client:
+            packages = download_components(client, build, order.components)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rocmbundle-")))
+        members = {name: member for each in packages for name, member in each.files.items()}
+        _assemble_root(folder, {name: member.source for name, member in members.items()}, build.release)
+        yield Supply(
+            root=Root(folder),
+            system=libraries,
+            distro=build.distro.name,
+            owners={name: each.package for each in packages for name in each.files},
+            members=members,
+            packages=[each.package for each in packages],
+            signatures_checked=not options.no_signatures,
         )
 
 
-def _assemble_root(folder: Path, packages: Sequence[Unpacked], release: Release) -> dict[str, Package]:
+@contextmanager
+def repo_libraries(options: Options, access: Access, *, early: bool = False) -> Iterator[SystemLibraries]:
+    with system_client(options.os_mirror, access) as client:
+        if early:
+            client.start()
+        yield SystemLibraries(
+            kind="repo",
+            find=lambda needs: download_libraries(client, [need.name for need in needs]),
+            miss=f"in no package of {system().name}",
+        )
+
+
+def _assemble_root(folder: Path, files: dict[str, Path], release: Release) -> None:
     """Lay out links to the cached files, so that packages are read just like an installed root."""
-    files = {name: (each.package, source) for each in packages for name, source in each.files.items()}
     # All folders first: no name can then be made to pass through a link.
     for parent in {(folder / name).parent for name in (*files, ".info/version")}:
         parent.mkdir(parents=True, exist_ok=True)
-    (folder / ".info/version").write_text(str(release.exact()), encoding="ascii")
-    for name, (_, source) in files.items():
+    (folder / ".info/version").write_text(str(release), encoding="ascii")
+    for name, source in files.items():
         (folder / name).symlink_to(source)
-    return {name: package for name, (package, _) in files.items()}

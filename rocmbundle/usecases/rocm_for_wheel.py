@@ -15,13 +15,16 @@ from rocmbundle.bundle.linkage import Linkage
 from rocmbundle.bundle.plan import Plan, damaged_bundle, lacking_versions, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
 from rocmbundle.model.errors import BundleError
-from rocmbundle.model.manifests import Component, catalogue, known_releases, newest_release, required_names
+from rocmbundle.model.lock import FILE_NAME, Lock
+from rocmbundle.model.manifests import Component, catalogue, required_names
 from rocmbundle.model.options import Options
 from rocmbundle.model.progress import Progress
+from rocmbundle.model.sources import known_releases, newest_release
 from rocmbundle.runtime import Release, Root
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import FORCED_ROOT
 from rocmbundle.runtime.search import Search
+from rocmbundle.usecases.settings import Settings
 from rocmbundle.wheel.packages import uses_triton
 from rocmbundle.wheel.reader import Wheel
 
@@ -31,7 +34,10 @@ log = logging.getLogger(__name__)
 def choose_components(wheel: Wheel, linkage: Linkage, options: Options) -> tuple[Component, ...]:
     known = catalogue()
     linked = {name for need in linkage.rocm_needs if (name := known.component_of(need.name))}
-    extra = options.component or (known.default if uses_triton(wheel) or not linked else ())
+    asked = [name for name in options.component if not known.components[name].tree]
+    if for_builds := sorted(set(options.component) - set(asked)):
+        log.info("Leaving out what serves only builds: %s.", ", ".join(for_builds))
+    extra = asked or (known.default if uses_triton(wheel) or not linked else ())
     components = known.expand([*linked, *extra])
     names = [component.name for component in components]
     for library in sorted(linkage.excluded):
@@ -47,28 +53,35 @@ def choose_components(wheel: Wheel, linkage: Linkage, options: Options) -> tuple
 
 @contextmanager
 def planned_bundle(
-    components: Sequence[Component], needs: Collection[Need], options: Options, progress: Progress
+    components: Sequence[Component], needs: Collection[Need], settings: Settings, progress: Progress
 ) -> Iterator[Plan]:
     """A plan from the first root that fits, else from a download. Its sources last as long as the block."""
     linked = sorted({need.name for need in needs})
+    options = settings.options
+    order = settings.order(components) if settings.lock or options.locked else None
+    lock = settings.lock_for(order) if order else None
     search = Search(
-        release=options.rocm,
+        release=options.rocm or (order.recipe.release if order else None),
         need=[*linked, *required_names(components)],
-        objection=lambda root: _other_origin(root, options) or lacking_versions(root, needs),
+        objection=lambda root: _other_origin(root, options, lock) or lacking_versions(root, needs),
     )
     with ExitStack() as stack:
         if search.root or os.environ.get(FORCED_ROOT):
             supply = stack.enter_context(_installed_supply(search.result(), options, progress))
-        else:
-            from rocmbundle.usecases.download import downloaded_supply  # slow to import, and often not needed
+            yield plan_bundle(supply, components, linked)
+            return
+        from rocmbundle.usecases.download import downloaded_plan  # slow to import, and often not needed
 
-            release, why = (options.rocm, "") if options.rocm else _suitable_release(linked, needs)
-            log.info(
-                "No ROCm on this machine fits:\n%s\nDownloading ROCm %s%s.", search.explain(), release, why
-            )
-            supply = stack.enter_context(downloaded_supply(release, components, options, progress))
-        plan = plan_bundle(supply, components, linked)
-        if search.root is None and (reason := lacking_versions(supply.root, needs)):
+        release, why = (None, "") if order or options.rocm else _suitable_release(linked, needs, options)
+        order = order or settings.order(components, release)
+        log.info(
+            "No ROCm on this machine fits:\n%s\nDownloading ROCm %s%s.",
+            search.explain(),
+            order.recipe.release,
+            why,
+        )
+        supply, plan = stack.enter_context(downloaded_plan(order, settings, lock, progress, linked))
+        if reason := lacking_versions(supply.root, needs):
             raise BundleError(
                 f"ROCm {supply.root.release} is too old for the wheel: {reason}.\n"
                 "Pass the release that the wheel was built with as --rocm."
@@ -76,18 +89,22 @@ def planned_bundle(
         yield plan
 
 
-def _suitable_release(linked: Collection[str], needs: Collection[Need]) -> tuple[Release, str]:
+def _suitable_release(
+    linked: Collection[str], needs: Collection[Need], options: Options
+) -> tuple[Release, str]:
     """A root that only lacks a component is most likely the one that the wheel was built with."""
     root = Search(need=linked, objection=lambda root: lacking_versions(root, needs)).root
     if root and root.release and root.release.exact() in known_releases():
         return root.release, f", the release in {root.folder} (pass --rocm to choose)"
-    return newest_release(linked), ", the newest that suits the wheel (pass --rocm to choose)"
+    return newest_release(linked, options.distro), ", the newest that suits the wheel (pass --rocm to choose)"
 
 
-def _other_origin(root: Root, options: Options) -> str | None:
-    if options.distro is None and options.os_libs is None:
+def _other_origin(root: Root, options: Options, lock: Lock | None) -> str | None:
+    if options.distro is None and options.os_libs is None and lock is None:
         return None
     description = Description.read(root.path)
+    if lock and not (description and description.keeps_to(lock)):
+        return f"is not a bundle of the packages in {FILE_NAME}"
     if options.distro and (description is None or description.recipe.distro != options.distro):
         return f"is not a bundle of AMD's {options.distro} packages, which --distro asks for"
     if description and options.os_libs not in (None, description.recipe.os_libs):
@@ -101,10 +118,10 @@ def _installed_supply(root: Root, options: Options, progress: Progress) -> Itera
     if description := Description.read(root.path):
         yield _bundle_supply(root, description)
     elif options.os_libs == "repo":
-        from rocmbundle.usecases.download import repo_libraries
+        from rocmbundle.usecases.download import accessing, repo_libraries
 
-        with repo_libraries(options, progress) as libraries:
-            yield Supply(root, libraries)
+        with accessing(options, None, progress) as access, repo_libraries(options, access) as libraries:
+            yield Supply(root, libraries, signatures_checked=not options.no_signatures)
     else:
         yield Supply(root, Host(os.environ).as_system())
 
@@ -114,4 +131,15 @@ def _bundle_supply(root: Root, description: Description) -> Supply:
     if damaged := damaged_files(root.path, description):
         raise damaged_bundle(damaged)
     system = SystemLibraries(description.recipe.os_libs, lambda _: {}, f"not in {root.folder}")
-    return Supply(root, system, description.recipe.distro, description.owners, description.digests)
+    if not description.signatures_checked:
+        log.warning(
+            "The packages of that bundle were not checked for signatures. `rocmbundle fetch` does so."
+        )
+    return Supply(
+        root=root,
+        system=system,
+        distro=description.recipe.distro,
+        owners=description.owners,
+        digests=description.digests,
+        signatures_checked=description.signatures_checked,
+    )

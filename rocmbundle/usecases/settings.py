@@ -1,18 +1,104 @@
-"""Where a run's settings come from."""
+"""Where a run's settings come from: arguments, variables, pyproject.toml, and then the lock."""
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypedDict
 
+from rocmbundle.model.errors import LockError, listing
+from rocmbundle.model.lock import FILE_NAME, RELOCK, Lock
+from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.model.options import Options, gather_options
+from rocmbundle.model.recipe import Recipe
+from rocmbundle.model.sources import Build, newest_release
+from rocmbundle.runtime import Release
 from rocmbundle.runtime.places import project_folder
+
+log = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 Words = str | Sequence[str]
 
 
-def current_options(**arguments: object) -> Options:
-    """The arguments, over this process's variables, over the current project's pyproject.toml."""
-    return gather_options(Path(project_folder()), os.environ, **arguments)
+class SourceOptions(TypedDict, total=False):
+    """The keywords that say which ROCm to use and where to get it."""
+
+    rocm: str | None
+    component: Words | None
+    distro: str | None
+    mirror: StrPath | None
+    os_libs: str | None
+    os_mirror: StrPath | None
+    key: StrPath | Sequence[StrPath] | None
+    no_signatures: bool | None
+    locked: bool | None
+    offline: bool | None
+
+
+@dataclass(frozen=True)
+class Order:
+    """A download that is asked for."""
+
+    build: Build
+    components: tuple[Component, ...]
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: Options
+    lock_path: Path
+    lock: Lock | None
+
+    @classmethod
+    def current(cls, source: Mapping[str, object], **others: object) -> Settings:
+        """The arguments, over this process's variables, over the current project's pyproject.toml."""
+        if unknown := sorted(source.keys() - SourceOptions.__annotations__.keys()):
+            raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        project = Path(project_folder())
+        options = gather_options(project, os.environ, **source, **others)
+        if options.no_signatures:
+            log.warning("Signatures are not checked, as --no-signatures asks. Checksums still are.")
+        return cls(options, project / FILE_NAME, Lock.read(project / FILE_NAME))
+
+    def order(self, components: Sequence[Component] = (), release: Release | None = None) -> Order:
+        """What the options leave open is as in the lock; failing that, `release` and the defaults count."""
+        options = self.options
+        if locked := self.lock and self.lock.recipe:
+            same_build = options.distro in (None, locked.distro)
+            options = replace(
+                options,
+                rocm=options.rocm or locked.release,
+                component=options.component or locked.components,
+                distro=options.distro or locked.distro,
+                os_libs=options.os_libs or (locked.os_libs if same_build else None),
+            )
+        if (release := options.rocm or release) is None:
+            release = newest_release(distro=options.distro)
+            log.info("Taking ROCm %s, the newest known on repo.radeon.com. Pass --rocm to choose.", release)
+        build = Build.of(release, options.distro)
+        chosen = tuple(components) or catalogue().expand(options.component or catalogue().default)
+        return Order(build, chosen, Recipe.of_download(build, chosen, options.os_libs))
+
+    def required_lock(self) -> Lock:
+        if self.lock is None:
+            raise LockError(f"{self.lock_path} does not exist. Run `rocmbundle lock` to write it.")
+        return self.lock
+
+    def lock_for(self, order: Order) -> Lock | None:
+        """The lock, if it covers the order. Under --locked, anything else is a LockError."""
+        lock = self.required_lock() if self.options.locked else self.lock
+        if lock is None or not (differences := lock.differences(order.recipe)):
+            return lock
+        self.refuse_if_locked(f"does not fit what is asked for:\n{listing(differences)}")
+        return None
+
+    def refuse_if_locked(self, finding: str) -> None:
+        """Under --locked a finding about the lock is an error, and otherwise a warning."""
+        if self.options.locked:
+            raise LockError(f"{self.lock_path} {finding}\n{RELOCK}")
+        log.warning("%s %s\nGoing on all the same; --locked would stop here.", self.lock_path, finding)

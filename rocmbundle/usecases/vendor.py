@@ -10,6 +10,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rocmbundle.bundle.closure import Binary, public_name
 from rocmbundle.bundle.description import FILE_NAME, Description
@@ -21,12 +22,11 @@ from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError, explaining_os_errors, listing
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.manylinux import Policy
-from rocmbundle.model.options import Options
 from rocmbundle.model.package import Found
 from rocmbundle.model.progress import Progress, format_size, no_progress
 from rocmbundle.runtime.places import BUNDLE_FOLDER
 from rocmbundle.usecases.rocm_for_wheel import choose_components, planned_bundle
-from rocmbundle.usecases.settings import StrPath, Words, current_options
+from rocmbundle.usecases.settings import Settings, SourceOptions, StrPath, Words
 from rocmbundle.wheel import tags
 from rocmbundle.wheel.injection import inject_activation, runtime_files
 from rocmbundle.wheel.packages import Placement, graft_folder, place_bundle
@@ -34,6 +34,9 @@ from rocmbundle.wheel.reader import Wheel, installed_path, lands_elsewhere, open
 from rocmbundle.wheel.scan import Scanned, scan_members
 from rocmbundle.wheel.writer import WheelWriter, source_date, writing_wheel
 from rocmbundle.wheel.zipwriter import WORKERS
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 log = logging.getLogger(__name__)
 
@@ -55,40 +58,26 @@ def vendor(
     package: str | None = None,
     exclude: Words | None = None,
     inject: bool | None = None,
-    rocm: str | None = None,
-    component: Words | None = None,
-    distro: str | None = None,
-    mirror: StrPath | None = None,
-    os_libs: str | None = None,
-    os_mirror: StrPath | None = None,
     progress: Progress = no_progress,
+    **source: Unpack[SourceOptions],
 ) -> Path:
     """Write a copy of the wheel that carries its ROCm into `wheel_dir`, and return its path.
 
     The arguments are the options of `rocmbundle vendor`. Raises RocmBundleError and leaves no output behind.
     """
     with explaining_os_errors(f"vendor {wheel}"), ExitStack() as stack:
-        options = current_options(
-            package=package,
-            exclude=exclude,
-            inject=inject,
-            rocm=rocm,
-            component=component,
-            distro=distro,
-            mirror=mirror,
-            os_libs=os_libs,
-            os_mirror=os_mirror,
-        )
-        source = stack.enter_context(open_wheel(Path(wheel)))
+        settings = Settings.current(source, package=package, exclude=exclude, inject=inject)
+        opened = stack.enter_context(open_wheel(Path(wheel)))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rocmbundle-")))
         pool = ThreadPoolExecutor(WORKERS)
         stack.callback(pool.shutdown, cancel_futures=True)
-        return _vendor(source, Path(os.path.expanduser(wheel_dir)), options, scratch, pool, progress)
+        return _vendor(opened, Path(os.path.expanduser(wheel_dir)), settings, scratch, pool, progress)
 
 
 def _vendor(
-    wheel: Wheel, folder: Path, options: Options, scratch: Path, pool: Executor, progress: Progress
+    wheel: Wheel, folder: Path, settings: Settings, scratch: Path, pool: Executor, progress: Progress
 ) -> Path:
+    options = settings.options
     timestamp = source_date(os.environ)
     tags.check_platform(wheel)
     input_size = sum(info.file_size for info in wheel.members.values())
@@ -104,7 +93,7 @@ def _vendor(
     placement = place_bundle(wheel, [need.needer.path for need in linkage.rocm_needs], options)
     components = choose_components(wheel, linkage, options)
 
-    with planned_bundle(components, linkage.rocm_needs, options, progress) as bundle:
+    with planned_bundle(components, linkage.rocm_needs, settings, progress) as bundle:
         changes = _plan_changes(wheel, binaries, linkage, placement, bundle)
         output = folder / tags.retagged_name(wheel, changes.policy)
         if output.exists() and output.samefile(wheel.path):

@@ -26,12 +26,16 @@ def prefix() -> Path:
 
 
 def _build(folder: Path) -> None:
+    unpack(_PACKAGES, folder)
+
+
+def unpack(packages: list[str], folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # With lists of its own, apt needs no root and changes nothing on the machine.
         Path(scratch, "lists/partial").mkdir(parents=True)
         settings = [f"Dir::State::Lists={scratch}/lists", f"Dir::Cache={scratch}", "APT::Sandbox::User=root"]
         apt = ["apt-get", "-qq", *(f"-o{setting}" for setting in settings)]
-        for arguments in (["update"], ["download", *_PACKAGES]):
+        for arguments in (["update"], ["download", *packages]):
             subprocess.run([*apt, *arguments], cwd=scratch, check=True, stdout=sys.stderr)
         # Debian 12 still ships some libraries in /lib, which on an installed system is a link.
         (folder / "usr/lib").mkdir(parents=True)

@@ -51,9 +51,10 @@ SYSTEM_PACKAGES = {
 
 
 def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
-    """`files` has each library by its SONAME, "lld", and what lies below include/ and bitcode/."""
+    """`files` has each library by its SONAME, the programs, and what lies below include/ and bitcode/."""
     llvm = "llvm" if build.major < 6 else "lib/llvm"
-    bitcode = "amdgcn" if build.major < 7 else f"lib/llvm/lib/clang/{build.llvm.split('.')[0]}/lib/amdgcn"
+    clang = build.llvm.partition(".")[0]
+    bitcode = "amdgcn" if build.major < 7 else f"lib/llvm/lib/clang/{clang}/lib/amdgcn"
 
     def library(stem: str, version: str) -> dict[str, bytes | Link]:
         soname = f"{stem}.so.{version.split('.')[0]}"
@@ -78,14 +79,23 @@ def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
     hip_version = f"{build.hip.rpartition('.')[0]}.{build.code}"
     hip = {**library("libamdhip64", hip_version), **library("libhiprtc", hip_version)}
     hip_headers = {**below("include/hip/", "include/hip/"), "share/hip/version": f"{build.hip}\n".encode()}
+    hip_headers["lib/cmake/hip/hip-targets.cmake"] = f"lib/libamdhip64.so.{hip_version}\n".encode()
+    hipcc = {"bin/hipcc": f'#!/bin/sh\nexec "$(dirname "$0")/../{llvm}/bin/clang++"\n'.encode()}
     if build.major < 6:
+        hip_headers |= hipcc
         hip["hip/lib/libamdhip64.so"] = Link("../../lib/libamdhip64.so")
         hip_headers["hip/include/hip/hip_runtime.h"] = DECOY
     linker = {
-        f"{llvm}/bin/clang": b"not wanted",
+        f"{llvm}/bin/amdclang++": Link("amdllvm"),
+        f"{llvm}/bin/amdllvm": b"#!/bin/sh\necho amdllvm\n",
+        f"{llvm}/bin/clang": Link(f"clang-{clang}"),
+        f"{llvm}/bin/clang++": Link("clang"),
+        f"{llvm}/bin/clang-{clang}": files.get("clang", b"not a compiler"),
         f"{llvm}/bin/flang": Link("flang-that-is-not-there"),
         f"{llvm}/bin/ld.lld": Link("lld"),
         f"{llvm}/bin/lld": files["lld"],
+        f"{llvm}/bin/opt": b"not wanted",
+        f"{llvm}/lib/clang/{clang}/include/stddef.h": b"typedef unsigned long size_t;\n",
         f"{llvm}/lib/libclang.so": b"not wanted",
     }
     if build.major >= 6:
@@ -113,6 +123,8 @@ def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
             "rocm-core", build.release, None, {**version_file, **library("librocm-core", f"1.0.{build.code}")}
         ),
     ]
+    if build.major >= 6:
+        packages.append(package("hipcc", "1.1.1", "hipcc/LICENSE.txt", hipcc))
     if build.register:
         register = library("librocprofiler-register", build.register)
         packages.append(

@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from standin import layout
+from standin import layout, signing
 from standin.repository import unpack, write_repository
 from standin.store import stored
 
@@ -23,7 +23,7 @@ _BARE = {soname: soname.rpartition(".")[0] for soname in (*_ROCM, *_SYSTEM)}
 
 def stand_in() -> Path:
     """Beside the mirrors, installed/ has the same packages as rpm would lay them out."""
-    return stored("real", _build, ("real", "layout", "repository"))
+    return stored("real", _build, ("real", "layout", "repository"), signing.public_key().read_bytes())
 
 
 def download_wheel(requirement: str, folder: Path) -> None:

@@ -11,6 +11,8 @@ from xml.sax.saxutils import quoteattr
 
 from rpm_rs import BuildConfig, CompressionType, FileOptions, PackageBuilder, RpmFormat
 
+from standin import signing
+
 _BUILD_TIME = 1_700_000_000
 
 
@@ -37,6 +39,8 @@ class Rpm:
     requires: tuple[str, ...] = ()
     arch: str = "x86_64"
     compression: str = "Xz"
+    sign: Callable[[bytes], bytes] | None = signing.sign_header
+    format: str = "V4"  # V6 has the payload that V4 has only with a file of 4 GiB
 
     @property
     def file_name(self) -> str:
@@ -48,7 +52,12 @@ class Rpm:
         compression = getattr(CompressionType, self.compression)
         level = {} if self.compression == "NONE" else {"compression_level": 2}  # el8's own xz level
         builder.using_config(
-            BuildConfig(format=RpmFormat.V4, compression=compression, source_date=_BUILD_TIME, **level)
+            BuildConfig(
+                format=getattr(RpmFormat, self.format),
+                compression=compression,
+                source_date=_BUILD_TIME,
+                **level,
+            )
         )
         for name, member in self.members.items():
             if isinstance(member, Link):
@@ -56,9 +65,12 @@ class Rpm:
             else:
                 data, group = (member.data, member.group) if isinstance(member, HardLink) else (member, None)
                 builder.with_file_contents(
-                    data, FileOptions.new(f"/{name}", permissions=_mode(data), hardlink=group)
+                    data, FileOptions.new(f"/{name}", permissions=mode_of(data), hardlink=group)
                 )
-        return builder.build().to_bytes()
+        package = builder.build()
+        if self.sign:
+            package.apply_signature(self.sign(package.header_bytes()))
+        return package.to_bytes()
 
 
 def write_repository(
@@ -148,8 +160,8 @@ def unpack(rpms: Iterable[Rpm], folder: Path) -> None:
             else:
                 data = member.data if isinstance(member, HardLink) else member
                 path.write_bytes(data)
-                path.chmod(_mode(data))
+                path.chmod(mode_of(data))
 
 
-def _mode(data: bytes) -> int:
-    return 0o755 if data.startswith(b"\x7fELF") else 0o644
+def mode_of(data: bytes) -> int:
+    return 0o755 if data.startswith((b"\x7fELF", b"#!")) else 0o644

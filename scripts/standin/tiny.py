@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from standin import layout
+from standin import amdrocm, layout, signing
+from standin.apt import write_apt
 from standin.compiler import compile_c
-from standin.repository import Rpm, write_repository
+from standin.repository import Link, Rpm, write_repository
 from standin.store import stored
 
 SYSTEM_NEEDS = {
@@ -21,6 +22,9 @@ SYSTEM_NEEDS = {
     "libxml2.so.2": ["liblzma.so.5"],
     "libdrm_amdgpu.so.1": ["libdrm.so.2"],
 }
+_SYSDEPS = ("librocm_sysdeps_numa.so.1", "librocm_sysdeps_zstd.so.1")
+_SHARED_LLVM = ("libLLVM.so.23.0git", "libclang-cpp.so.23.0git")
+_PROGRAMS = ("lld", "clang")
 _SYMBOL_VERSIONS = {
     "numa": "libnuma_1.2",
     "elf": "ELFUTILS_1.0",
@@ -35,8 +39,9 @@ def probe_name(soname: str) -> str:
 
 
 def stand_in() -> Path:
-    """6.2 under el8/ and el9/ (with zstd), and 7.2.4 under rhel8/."""
-    return stored("tiny", _build, ("tiny", "layout", "repository", "compiler"))
+    """6.2 for every distro; 7.2.4 under rhel8/; 7.14 and 10.2 for el8 and noble."""
+    sources = ("tiny", "layout", "amdrocm", "repository", "apt", "compiler")
+    return stored("tiny", _build, sources, signing.public_key().read_bytes())
 
 
 def rocm_packages(release: str) -> list[Rpm]:
@@ -52,19 +57,55 @@ def rocm_packages(release: str) -> list[Rpm]:
     return layout.rocm_packages(build, files)
 
 
+def amdrocm_packages(release: str, revision: int) -> list[Rpm]:
+    """With a shared LLVM, and system libraries of their own."""
+    binaries = _amdrocm_binaries()
+
+    def placed(folder: str, *names: str) -> dict[str, bytes]:
+        return {f"{folder}/{name}": binaries[name] for name in names}
+
+    runtime = ["libamdhip64.so.7", "libhiprtc.so.7", "libamd_comgr.so.3", "libhsa-runtime64.so.1"]
+    contents = {
+        "runtime": {**placed("lib", *runtime, "librocm_kpack.so.0"), ".kpack/hip_gfx942.kpack": b"kernels"},
+        "runtime-devel": {"include/hip/hip_runtime.h": release.encode(), "include/hsa/hsa.h": b"\n"},
+        "llvm": {
+            **placed("lib/llvm/lib", *_SHARED_LLVM),
+            **placed("lib/llvm/bin", "lld"),
+            "lib/llvm/bin/ld.lld": Link("lld"),
+            "lib/llvm/amdgcn/bitcode/ocml.bc": b"BC\xc0\xde ocml",
+        },
+        "llvm-devel": {"lib/llvm/lib/libLLVM.so": layout.DECOY},
+        "base": placed("lib", "librocprofiler-register.so.0", "librocm-core.so.1"),
+        "sysdeps": placed("lib/rocm_sysdeps/lib", *_SYSDEPS),
+    }
+    return amdrocm.packages(release, revision, contents)
+
+
 def system_packages() -> dict[str, Rpm]:
     binaries = _binaries("6.2.0")
     return layout.system_packages({soname: binaries[soname] for soname in SYSTEM_NEEDS}, b"1.0.0\n")
 
 
 def _build(folder: Path) -> None:
-    for place, release in (("el8/6.2", "6.2.0"), ("el9/6.2", "6.2.0"), ("rhel8/7.2.4", "7.2.4")):
+    def for_distro(release: str, suffix: str, compression: str) -> list[Rpm]:
         rpms = layout.with_decoys(layout.BUILDS[release], rocm_packages(release))
-        if place.startswith("el9"):
-            rpms = [
-                replace(rpm, release=rpm.release.replace("el8", "el9"), compression="Zstd") for rpm in rpms
-            ]
-        write_repository(folder / f"amd/rocm/{place}/main", rpms)
+        return [
+            replace(rpm, release=rpm.release.replace(".el8", suffix), compression=compression) for rpm in rpms
+        ]
+
+    rocm = folder / "amd/rocm"
+    write_repository(rocm / "yum/6.2/main", for_distro("6.2.0", ".el7", "Xz"))
+    write_repository(rocm / "el8/6.2/main", for_distro("6.2.0", ".el8", "Xz"))
+    write_repository(rocm / "el9/6.2/main", for_distro("6.2.0", ".el9", "Zstd"))
+    write_repository(rocm / "rhel8/7.2.4/main", for_distro("7.2.4", ".el8", "Xz"))
+    for suite, suffix, compression in (
+        ("focal", "~20.04", "Xz"),
+        ("jammy", "~22.04", "Gzip"),
+        ("noble", "~24.04", "Zstd"),
+    ):
+        write_apt(rocm / "apt/6.2", suite, for_distro("6.2.0", suffix, compression))
+    amdrocm.publish(rocm / "packages-multi-arch", amdrocm_packages("7.14.0", 3))
+    amdrocm.publish(rocm / "core/packages", [*amdrocm_packages("10.2.0", 2), *amdrocm_packages("10.2.1", 1)])
     layout.write_almalinux(folder / "almalinux", system_packages())
 
 
@@ -82,8 +123,30 @@ def _binaries(release: str) -> dict[str, bytes]:
         hip: [hsa, register, *([comgr, "libnuma.so.1"] if major < 7 else [])],
         f"libhiprtc.so.{major}": [],
         "lld": ["libxml2.so.2", "libzstd.so.1"],
+        "clang": ["libtinfo.so.6"],
     }
-    opens = {hip: [comgr], f"libhiprtc.so.{major}": [comgr, "libamdhip64.so"]}
+    return _compile_all(needs, {hip: [comgr], f"libhiprtc.so.{major}": [comgr, "libamdhip64.so"]})
+
+
+@cache
+def _amdrocm_binaries() -> dict[str, bytes]:
+    (numa, zstd), (llvm, clang) = _SYSDEPS, _SHARED_LLVM
+    hsa, register = "libhsa-runtime64.so.1", "librocprofiler-register.so.0"
+    comgr, kpack = "libamd_comgr.so.3", "librocm_kpack.so.0"
+    needs = {
+        **{name: [] for name in (*_SYSDEPS, register, "librocm-core.so.1", "libhiprtc.so.7")},
+        llvm: [zstd],
+        clang: [llvm],
+        comgr: [llvm, clang],
+        kpack: [zstd],
+        hsa: [numa, register],
+        "libamdhip64.so.7": [kpack, register, comgr, hsa],
+        "lld": [llvm],
+    }
+    return _compile_all(needs, {"libhiprtc.so.7": [comgr]})
+
+
+def _compile_all(needs: dict[str, list[str]], opens: dict[str, list[str]]) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, needed in needs.items():
@@ -104,8 +167,8 @@ def _compile(folder: Path, name: str, needed: list[str], opened: list[str]) -> N
         }"""
     source += f"int {probe_name(name)}(void) {{ return {' && '.join([*calls, '1'])}; }}\n"
     flags = ["-ldl"] if opened else []
-    if name == "lld":
-        source += 'int main(void) { puts("tiny LLD"); return !probe_lld(); }'
+    if name in _PROGRAMS:
+        source += f'int main(void) {{ puts("tiny {name.upper()}"); return !probe_{name}(); }}'
         flags.append("-Wl,--enable-new-dtags,-rpath,$ORIGIN/../lib:$ORIGIN/../../../lib")
     elif name not in SYSTEM_NEEDS:
         flags += ["-Wl,--enable-new-dtags,-rpath,$ORIGIN", *(["-Wl,-z,execstack"] if "hip" in name else [])]
@@ -113,5 +176,9 @@ def _compile(folder: Path, name: str, needed: list[str], opened: list[str]) -> N
         (folder / "versions").write_text(f"{version} {{ global: probe_*; }};")
         flags.append(f"-Wl,--version-script,{folder / 'versions'}")
     compile_c(
-        folder / name, source, links=[folder / each for each in needed], flags=flags, program=name == "lld"
+        folder / name,
+        source,
+        links=[folder / each for each in needed],
+        flags=flags,
+        program=name in _PROGRAMS,
     )

@@ -1,0 +1,65 @@
+"""Changing files while other runs may use them, and while this one may be killed."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, transient: bool = False) -> Iterator[None]:
+    """Hold a lock, which ends with the process at the latest. A transient one leaves no file behind."""
+    while True:
+        with path.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            if not _still_names(path, file.fileno()):
+                continue  # its last holder deleted it while we waited
+            try:
+                yield
+            finally:
+                if transient:
+                    path.unlink(missing_ok=True)
+            return
+
+
+def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
+    """Replace a file in one step, or leave it as it was."""
+    partial = path.with_name(f"{path.name}.partial")
+    with locked(partial):
+        try:
+            with partial.open("wb") as output:
+                output.writelines(chunks)
+        except BaseException:
+            partial.unlink(missing_ok=True)
+            raise
+        partial.replace(path)
+
+
+def swap_in(new: Path, folder: Path, old: Path) -> None:
+    """Put `new` in place of `folder`, in one step where the file system can. `old` is a free name."""
+    if not folder.exists():
+        new.rename(folder)
+    elif not _exchange(new, folder):
+        try:
+            folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and new.exists():
+                old.rename(folder)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    import ctypes
+
+    renameat2, current_folder, exchange = 316, -100, 2  # by number, since glibc has it only from 2.28 on
+    arguments = (current_folder, os.fsencode(first), current_folder, os.fsencode(second), exchange)
+    return os.uname().machine == "x86_64" and bool(ctypes.CDLL(None).syscall(renameat2, *arguments) == 0)
+
+
+def _still_names(path: Path, descriptor: int) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    return False

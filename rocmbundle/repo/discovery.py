@@ -1,0 +1,96 @@
+"""Finding a repository on a server, and reading its index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError
+from rocmbundle.model.sources import Repository
+from rocmbundle.repo.apt import AptIndex, parse_release
+from rocmbundle.repo.cache import Cache
+from rocmbundle.repo.decompression import decompressed
+from rocmbundle.repo.index import Index, IndexFile
+from rocmbundle.repo.pgp import Signed
+from rocmbundle.repo.streams import FormatError
+from rocmbundle.repo.transfer import Transfers
+from rocmbundle.repo.trust import Trust
+from rocmbundle.repo.yum import YumIndex, parse_repomd
+
+_Parse = Callable[[Iterator[bytes]], Index]
+_Probe = Callable[[bytes], tuple[list[IndexFile], _Parse]]
+
+
+class NoIndexError(RepositoryError):
+    """None of the folders that could hold a repository does."""
+
+
+@dataclass(frozen=True)
+class Discovery:
+    server_name: str
+    transfers: Transfers
+    cache: Cache
+    trust: Trust | None
+
+    def index(self, repository: Repository, *, fresh: bool) -> Index:
+        """`fresh` asks past the caches on the way, which are known to answer 404 for a file that exists."""
+        misses = {}
+        for is_fresh in sorted({fresh, True}):
+            for path, probe in self._probes(repository, is_fresh):
+                try:
+                    files, parse = probe(self.transfers.document(path, fresh=is_fresh))
+                except AbsentError as error:
+                    misses[path] = str(error)
+                except FormatError as error:
+                    misses[path] = f"{self.transfers.describe(path)} is not an index: {error}"
+                else:
+                    return self._read_any(path, files, parse, is_fresh)
+        raise NoIndexError("\n".join(f"  {miss}" for miss in misses.values()))
+
+    def _probes(self, repository: Repository, fresh: bool) -> Iterator[tuple[str, _Probe]]:
+        for folder in repository.folders:
+            if repository.suite is None:
+                yield f"{folder}/repodata/repomd.xml", partial(self._repomd, folder)
+            else:
+                suite = f"{folder}/dists/{repository.suite}"
+                yield f"{suite}/InRelease", partial(self._in_release, folder, suite)
+                yield f"{suite}/Release", partial(self._release, folder, suite, fresh)
+
+    def _repomd(self, folder: str, text: bytes) -> tuple[list[IndexFile], _Parse]:
+        """It need not be signed, since each RPM is."""
+        return [parse_repomd(text, folder)], lambda chunks: YumIndex(chunks, self.server_name, folder)
+
+    def _in_release(self, folder: str, suite: str, text: bytes) -> tuple[list[IndexFile], _Parse]:
+        return self._suite(folder, suite, "InRelease", Signed.inline(text))
+
+    def _release(self, folder: str, suite: str, fresh: bool, text: bytes) -> tuple[list[IndexFile], _Parse]:
+        try:
+            signatures = [self.transfers.document(f"{suite}/Release.gpg", fresh=fresh)] if self.trust else []
+        except AbsentError:
+            if not fresh:
+                raise  # InRelease gets its second chance before this counts as unsigned
+            signatures = []
+        return self._suite(folder, suite, "Release", Signed.detached(text, signatures))
+
+    def _suite(self, folder: str, suite: str, name: str, release: Signed) -> tuple[list[IndexFile], _Parse]:
+        where = self.transfers.describe(f"{suite}/{name}")
+        signer = self.trust.signer_of(release, where) if self.trust else None
+        files = parse_release(release.content, suite)
+        return files, lambda chunks: AptIndex(chunks, self.server_name, folder, signer)
+
+    def _read_any(self, origin: str, files: list[IndexFile], parse: _Parse, fresh: bool) -> Index:
+        """AMD's Packages.gz has lagged behind its InRelease for days, so each form gets its turn."""
+        title = f"index of {origin.removesuffix('/repodata/repomd.xml').removesuffix('/InRelease')}"
+        errors = []
+        for file in files:
+            download = partial(self.transfers.stream, file, f"the {title}", title, fresh=fresh)
+            try:
+                with (
+                    self.transfers.blaming(file.path, "an index"),
+                    self.cache.index(origin, file, download) as packed,
+                ):
+                    return parse(decompressed(packed))
+            except TransferError as error:
+                errors.append(error)
+        raise errors[0]

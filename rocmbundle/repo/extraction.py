@@ -1,0 +1,91 @@
+"""Writing the wanted files of a package into a folder, as it downloads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import deflate
+
+from rocmbundle.model.manifests import matcher
+from rocmbundle.repo.links import wanted_aliases
+from rocmbundle.repo.members import LARGEST_PACKAGE, Entry, File, HardLink, Link
+from rocmbundle.repo.streams import FormatError
+
+# Gives the key that signed the package, if that is known, and its members. It raises unless all was well.
+OpenPackage = Callable[[], AbstractContextManager[tuple[str | None, Iterator[Entry]]]]
+
+
+@dataclass
+class Listing:
+    """Files are stored under numbers, so that no name in a package decides where anything is written."""
+
+    keep: list[str]
+    signed_by: str | None = None
+    names: dict[str, int] = field(default_factory=dict)
+    aliases: dict[str, int] = field(default_factory=dict)
+    executables: list[bool] = field(default_factory=list)
+    crcs: list[int] = field(default_factory=list)
+
+
+def extract(open_package: OpenPackage, keep: Sequence[str], folder: Path) -> Listing:
+    """Store the members that match a glob in `keep`, and the files that such a link leads to."""
+    is_wanted = matcher(keep)
+    tops = {glob.partition("/")[0] for glob in keep}
+    targets: set[str] = set()
+
+    def is_needed(name: str) -> bool:
+        return is_wanted(name) or name in targets
+
+    while True:
+        listing = Listing(list(keep))
+        with open_package() as (listing.signed_by, members):
+            stored, files, links = _store(members, is_needed, listing, folder)
+        names = {name: first for name, first in files.items() if is_wanted(name)}
+        aliases = {
+            name: files[target] for name, target in wanted_aliases(files, links, is_wanted, tops).items()
+        }
+        needed = {*names.values(), *aliases.values()}
+        if needed <= stored.keys():
+            listing.names = {name: stored[first] for name, first in names.items()}
+            listing.aliases = {name: stored[first] for name, first in aliases.items() if name not in names}
+            return listing
+        # A link may come after its file has gone by unwanted. That is rare, and costs a second download.
+        targets.update(needed)
+
+
+def _store(
+    members: Iterable[Entry], is_wanted: Callable[[str], bool], listing: Listing, folder: Path
+) -> tuple[dict[str, int], dict[str, str], dict[str, str]]:
+    """The number of each stored file by its first name, the first name behind every name, and the links."""
+    stored: dict[str, int] = {}
+    files: dict[str, str] = {}
+    links = {}
+    room = LARGEST_PACKAGE
+    for member in members:
+        if isinstance(member, Link):
+            links[member.name] = member.target
+        elif isinstance(member, HardLink):
+            if member.target not in files:
+                raise FormatError(f"its hard link {member.name} leads to no file")
+            files[member.name] = files[member.target]
+        else:
+            if (room := room - member.size) < 0:
+                raise FormatError(f"it unpacks to more than {LARGEST_PACKAGE >> 30} GiB")
+            files.update(dict.fromkeys(member.names, member.names[0]))
+            if any(map(is_wanted, member.names)):
+                stored[member.names[0]] = len(listing.crcs)
+                listing.crcs.append(_write(member, folder / str(len(listing.crcs))))
+                listing.executables.append(member.executable)
+    return stored, files, links
+
+
+def _write(file: File, path: Path) -> int:
+    crc = 0
+    with path.open("wb") as output:
+        for piece in file.data:
+            output.write(piece)
+            crc = deflate.crc32(piece, crc)
+    return crc

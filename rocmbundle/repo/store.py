@@ -1,0 +1,79 @@
+"""Unpacked packages in the cache, under their checksums."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import deflate
+
+from rocmbundle.model.content import Content
+from rocmbundle.model.manifests import matcher
+from rocmbundle.model.package import Member, Package
+from rocmbundle.repo.cache import Cache
+from rocmbundle.repo.extraction import Listing, OpenPackage, extract
+from rocmbundle.repo.sealed import read_sealed, seal
+
+_LISTING = "listing.json"
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """The wanted files of a package, by their path in it."""
+
+    package: Package
+    files: Mapping[str, Member]
+
+
+def unpack(
+    cache: Cache, package: Package, keep: Sequence[str], open_package: OpenPackage, *, signed: bool
+) -> Unpacked:
+    """The members that match a glob in `keep`. With `signed`, the package's own signature was checked.
+
+    A package has one folder for each selection of files that was ever made of it. None is changed while it is
+    whole, since other runs may be reading it.
+    """
+    with cache.entry("packages", package.checksum) as entry:
+        partial = entry.with_suffix(".partial")
+        for folder in sorted(entry.glob("*")):
+            try:
+                listing = Listing(**read_sealed(folder / _LISTING))
+                if set(keep) <= set(listing.keep) and (listing.signed_by or not signed):
+                    _check_files(folder, listing)
+                    break
+            except (OSError, ValueError):
+                _remove(folder)
+        else:
+            folder = entry / hashlib.sha256(seal([sorted(keep), signed])).hexdigest()[:16]
+            _remove(partial)
+            partial.mkdir()
+            try:
+                listing = extract(open_package, keep, partial)
+                (partial / _LISTING).write_bytes(seal(vars(listing)))
+                entry.mkdir(exist_ok=True)
+                partial.rename(folder)
+            finally:
+                _remove(partial)
+    is_wanted = matcher(keep)
+    files = {
+        name: Member(folder / str(number), listing.executables[number], name in listing.aliases)
+        for name, number in {**listing.names, **listing.aliases}.items()
+        if is_wanted(name)
+    }
+    return Unpacked(replace(package, signed_by=listing.signed_by) if signed else package, files)
+
+
+def _check_files(folder: Path, listing: Listing) -> None:
+    for number, expected in enumerate(listing.crcs):
+        crc = 0
+        for chunk in Content.of_file(folder / str(number)).chunks():
+            crc = deflate.crc32(chunk, crc)
+        if crc != expected:
+            raise ValueError("damaged file")
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
