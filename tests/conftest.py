@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from guard import sitecustomize
 from rocmbundle.cli import main
+from rocmbundle.repo import http
 from rocmbundle.runtime import loader
 from standin import repository, signing, tiny
 from standin.server import serve
@@ -52,6 +53,7 @@ def project(tmp_path, monkeypatch, stand_in):
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setattr(loader, "_process_root", None)
+    monkeypatch.setattr(http, "_RETRIES", http._RETRIES.new(backoff_factor=0.01))
     yield folder
     os.environ.clear()
     os.environ.update(environ)

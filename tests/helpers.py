@@ -23,6 +23,10 @@ from standin.repository import write_repository
 from standin.tiny import probe_name
 
 ROCMBUNDLE = Path(sysconfig.get_path("scripts"), "rocmbundle")
+SHARED_DATA = Path(__file__).parents[2] / "shared/data"
+needs_shared_data = pytest.mark.skipif(
+    not SHARED_DATA.exists(), reason="the records of AMD's servers are not part of the project"
+)
 LOADING_INIT = b'''"""A package that loads its library when imported."""
 import ctypes, os
 library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_ext.so"))

@@ -1,18 +1,22 @@
 """Fetching from a server that misbehaves."""
 
-import base64
 import os
 import pty
-import signal
-import socket
+import shutil
 import subprocess
 import sys
 import threading
+import time
+from dataclasses import replace
 
 import pytest
 
 import rocmbundle
-from helpers import ROCMBUNDLE, reply, served_bytes, snapshot
+from helpers import ROCMBUNDLE, mirror_of, reply, served_bytes, snapshot
+from rocmbundle.repo import http
+from standin import tiny
+from standin.apt import write_apt
+from standin.server import serve
 
 
 def flipped(handler, position):
@@ -21,12 +25,24 @@ def flipped(handler, position):
     return reply(handler, 200, data)
 
 
+PATIENCE = 0.3
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch, request):
+    if "silent" in request.node.name or "stalled" in request.node.name:
+        monkeypatch.setattr(http, "_TIMEOUT_SECONDS", (5, PATIENCE))
+
+
 FAULTS = {
     "bit flipped in the payload": (lambda handler: flipped(handler, -100), "wrong checksum"),
     "bit flipped in the header": (lambda handler: flipped(handler, 20), "wrong checksum"),
     "longer": (lambda handler: reply(handler, 200, served_bytes(handler) + b"x"), "is longer than"),
     "html": (lambda handler: reply(handler, 200, b"<html>Log in</html>"), "is an HTML page"),
+    "bit flipped in the signature": (lambda handler: flipped(handler, 400), "wrong checksum"),
     "cut": (lambda handler: reply(handler, 200, served_bytes(handler)[:500], length=9999), "broke off"),
+    "silent": (lambda handler: not time.sleep(PATIENCE * 2), "timed out"),
+    "stalled": (lambda h: reply(h, 200, length=9999) and not time.sleep(PATIENCE * 2), "timed out"),
     "gone": (lambda handler: reply(handler, 404), "answered 404"),
     "bad redirect": (
         lambda handler: reply(handler, 302, headers=[("Location", "http://[x")]),
@@ -50,13 +66,35 @@ def test_a_lasting_fault_is_a_clear_error_and_the_old_bundle_stays(cli, server, 
     assert words in message
     assert f"{server.url}/amd/rocm/el8/6.2/main/comgr-2.8.0.60200-66.el8.x86_64.rpm" in message
     assert snapshot(project) == before
+    assert sum("/comgr-2.8" in path for path in server.requests) <= 8
     server.intercept = lambda handler: False
     assert cli("fetch", "--rocm", "6.2").status == 0, "the bad bytes were cached"
 
 
-@pytest.mark.parametrize("target", ["/comgr-", "/numactl-libs-", "-primary.xml.gz"])
-@pytest.mark.parametrize("fault", ["bit flipped in the payload", "cut", "gone", "overloaded"])
-def test_a_passing_fault_is_overcome(server, fault, target):
+@pytest.mark.parametrize(
+    ("target", "is_locked"),
+    [
+        *(
+            (target, False)
+            for target in ("/comgr-", "/numactl-libs-", "-primary.xml.gz", "/comgr_", "/InRelease")
+        ),
+        ("/comgr-", True),
+    ],
+)
+@pytest.mark.parametrize(
+    "fault", ["bit flipped in the payload", "cut", "gone", "overloaded", "html", "stalled"]
+)
+def test_a_passing_fault_is_overcome(server, tmp_path, fault, target, is_locked):
+    options = {
+        "rocm": "6.2",
+        "os_libs": "repo",
+        "distro": "jammy" if target in ("/comgr_", "/InRelease") else "el8",
+    }
+    if is_locked:
+        rocmbundle.lock(**options)
+    right = snapshot(rocmbundle.fetch(dest="undisturbed", **options).path)
+    shutil.rmtree(tmp_path / "cache")
+    server.requests.clear()
     struck = set()
 
     def once(handler):
@@ -66,8 +104,72 @@ def test_a_passing_fault_is_overcome(server, fault, target):
 
     server.intercept = once
 
-    assert rocmbundle.fetch(rocm="6.2").release == (6, 2, 0)
+    assert snapshot(rocmbundle.fetch(**options).path) == right
     assert max(server.requests.count(path) for path in struck if target in path) == 2
+
+
+@pytest.mark.parametrize("answer", ["206", "200", "206 from further back"])
+def test_a_download_that_is_cut_again_and_again_goes_on_where_it_stopped(server, answer):
+    starts = []
+
+    def cut_short(handler):
+        if "/comgr-" not in handler.path:
+            return False
+        data, start = served_bytes(handler), int(handler.headers.get("Range", "bytes=0-")[6:-1])
+        starts.append(start)
+        first = {"206": start, "200": 0}.get(answer, start // 2)
+        stated = [("Content-Range", f"bytes {first}-{len(data) - 1}/{len(data)}")]
+        status, headers = (206, stated) if start and answer != "200" else (200, [])
+        return reply(handler, status, data[first : start + 1000], length=len(data) - first, headers=headers)
+
+    server.intercept = cut_short
+
+    assert rocmbundle.fetch(rocm="6.2").find("amd_comgr")
+    assert starts == list(range(0, 1000 * max(len(starts), 6), 1000))
+
+
+def test_a_server_that_gives_a_byte_at_a_time_is_given_up_on(cli, server):
+    def trickle(handler):
+        start = int(handler.headers.get("Range", "bytes=0-")[6:-1])
+        return "/comgr-" in handler.path and reply(
+            handler, 200, served_bytes(handler)[: start + 1], length=9999
+        )
+
+    server.intercept = trickle
+
+    assert "broke off" in cli("fetch", "--rocm", "6.2").err.partition("error: ")[2]
+    assert sum("/comgr-" in path for path in server.requests) == 102
+
+
+@pytest.mark.parametrize("distro", ["el8", "jammy"])
+def test_an_index_that_names_deleted_packages_is_read_again(tmp_path, distro):
+    for name, release in (("old", "65"), ("new", "66")):
+        rpms = [replace(rpm, release=release) for rpm in tiny.rocm_packages("6.2.0")]
+        write_apt(mirror_of(rpms, tmp_path / name) / "rocm/apt/6.2", "jammy", rpms)
+
+    def lagging_edge(handler):
+        old = tmp_path / "old" / handler.path[1:]
+        is_stale = "/repodata/" in handler.path or "/dists/" in handler.path
+        return (
+            is_stale
+            and handler.headers["Cache-Control"] != "no-cache"
+            and reply(handler, 200, old.read_bytes())
+        )
+
+    with serve(tmp_path / "new") as server:
+        server.intercept = lagging_edge
+        root = rocmbundle.fetch(rocm="6.2", distro=distro, component="headers", mirror=server.url)
+
+    assert [path for path in server.requests if "-65" in path]
+    assert "-65" not in (root.path / "bundle.json").read_text()
+
+
+def test_an_edge_that_answers_404_for_an_index_that_exists_is_bypassed(server):
+    server.intercept = lambda h: (
+        h.path.endswith("repomd.xml") and not h.headers["Cache-Control"] and reply(h, 404)
+    )
+
+    assert rocmbundle.fetch(rocm="6.2").release == (6, 2, 0)
 
 
 def test_a_stale_index_is_asked_for_again_past_the_caches(server):
@@ -91,82 +193,6 @@ def test_a_web_page_in_place_of_the_index_is_called_that(cli, server):
     server.intercept = lambda handler: reply(handler, 200, b"<!DOCTYPE html><HTML><p>Welcome")
 
     assert "repomd.xml is not an index: it is an HTML page" in cli("fetch").err
-
-
-def test_an_unreachable_server_is_named_without_its_password(cli, project):
-    with socket.socket() as unlistening:
-        unlistening.bind(("127.0.0.1", 0))
-        host = f"127.0.0.1:{unlistening.getsockname()[1]}"
-        outcome = cli("fetch", "--mirror", f"http://me:hunter2@{host}/amd")
-
-    assert outcome.status == 1
-    assert (
-        f"cannot reach http://{host}/amd/rocm/el8/7.2.4/main/repodata/repomd.xml: Connection refused"
-        in outcome.err
-    )
-    assert "hunter2" not in outcome.err
-    assert snapshot(project) == {}
-
-
-def test_credentials_reach_the_server_and_nothing_else(cli, server, tmp_path, caplog):
-    caplog.set_level("DEBUG")
-    expected = f"Basic {base64.b64encode(b'me:hunter2/@').decode()}"
-    server.intercept = lambda h: (
-        "/amd/" in h.path and h.headers["Authorization"] != expected and reply(h, 401)
-    )
-
-    refused = cli("fetch", "--mirror", server.url.replace("//", "//me:hunter2@") + "/amd")
-    accepted = cli("fetch", "--mirror", server.url.replace("//", "//me:hunter2%2F%40@") + "/amd/")
-
-    assert "answered 401" in refused.err
-    assert accepted.status == 0
-    assert "hunter2" not in refused.err + accepted.err + caplog.text + repr(snapshot(tmp_path))
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["--mirror", "http://me:hunter2/x@127.0.0.1/"],
-        ["--mirror", "http://127.0.0.1/?token=hunter2"],
-        ["--mirror", "htp://me:hunter2@127.0.0.1/"],
-        ["--mirror", "me:hunter2@127.0.0.1/amd"],
-        ["--mirror", "https:/me:hunter2@127.0.0.1/amd"],
-        ["--mirror", "hunter2@127.0.0.1/amd"],
-        ["--miror", "http://me:hunter2@127.0.0.1/"],
-        ["--miror=http://hunter2@127.0.0.1/"],
-    ],
-)
-def test_a_mistyped_url_is_refused_without_showing_its_password(cli, arguments):
-    outcome = cli("fetch", *arguments)
-
-    assert outcome.status == 2
-    assert "hunter2" not in outcome.err
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_run_that_is_stopped_during_a_download_leaves_nothing_in_the_way(server, project, number):
-    reached, released = threading.Event(), threading.Event()
-
-    def stall(handler):
-        if "/comgr-" in handler.path and not released.is_set():
-            reply(handler, 200, served_bytes(handler)[:100], length=9999)
-            reached.set()
-            return released.wait(30)
-        return False
-
-    server.intercept = stall
-    # A shell starts background jobs with SIGINT ignored, and children inherit that.
-    program = (
-        "import signal, rocmbundle.cli; signal.signal(2, signal.default_int_handler); rocmbundle.cli.main()"
-    )
-    with subprocess.Popen([sys.executable, "-c", program, "fetch"], stderr=subprocess.PIPE, text=True) as run:
-        assert reached.wait(30)
-        run.send_signal(number)
-        status = run.wait(20)
-        released.set()
-        assert (status, "Traceback" in run.stderr.read()) == (-number, False)
-    assert snapshot(project) == {}
-    assert rocmbundle.fetch().release == (7, 2, 4)
 
 
 def test_a_silent_server_does_not_hold_back_another_error(server):

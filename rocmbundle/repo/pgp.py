@@ -50,7 +50,7 @@ class Signed:
     def inline(cls, document: bytes) -> Signed:
         """Only the signed part of the document becomes the content."""
         try:
-            message, _ = CleartextSignedMessage.from_armor(_text(document).lstrip())
+            message, _ = CleartextSignedMessage.from_armor(_text(document).strip() + "\n")
         except Error:
             raise FormatError("it is not a signed message") from None
         return cls(message.signed_text().encode(), tuple(message.signatures()))

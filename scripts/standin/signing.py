@@ -13,8 +13,9 @@ def public_key() -> Path:
     return _folder() / "public.asc"
 
 
+@cache
 def sign_header(header: bytes) -> bytes:
-    """A detached signature."""
+    """A detached signature. It holds the time, so it is kept: a package built twice is then the same."""
     return _signer().sign(header)
 
 

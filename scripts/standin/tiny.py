@@ -114,13 +114,14 @@ def _binaries(release: str) -> dict[str, bytes]:
     major = layout.BUILDS[release].major
     comgr, hip = f"libamd_comgr.so.{2 if major < 7 else 3}", f"libamdhip64.so.{major}"
     hsa, register = "libhsa-runtime64.so.1", "librocprofiler-register.so.0"
+    registered = [register] if layout.BUILDS[release].register else []
     needs = {
         **SYSTEM_NEEDS,
         register: [],
         "librocm-core.so.1": [],
         comgr: ["libtinfo.so.6" if major < 7 else "libzstd.so.1"],
-        hsa: ["libelf.so.1", "libdrm.so.2", "libdrm_amdgpu.so.1", "libnuma.so.1", register],
-        hip: [hsa, register, *([comgr, "libnuma.so.1"] if major < 7 else [])],
+        hsa: ["libelf.so.1", "libdrm.so.2", "libdrm_amdgpu.so.1", "libnuma.so.1", *registered],
+        hip: [hsa, *registered, *([comgr, "libnuma.so.1"] if major < 7 else [])],
         f"libhiprtc.so.{major}": [],
         "lld": ["libxml2.so.2", "libzstd.so.1"],
         "clang": ["libtinfo.so.6"],
