@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import rocmbundle
 from helpers import SHARED_DATA, in_chunks, needs_shared_data, reply
-from rocmbundle.repo.apt import AptIndex, parse_release
+from rocmbundle.repo.apt import AptIndex, parse_release, summarize_packages
 from rocmbundle.repo.streams import FormatError
 
 SUM = "ab" * 32
@@ -27,7 +27,7 @@ def stanza(name="a", version="1-1", architecture="amd64"):
 
 
 def index_of(text, size=1 << 20):
-    return AptIndex(in_chunks(text, size), "rocm", "repo", None)
+    return AptIndex(summarize_packages(in_chunks(text, size)), "rocm", "repo", None)
 
 
 VERSIONS = st.from_regex(

@@ -11,6 +11,7 @@ from helpers import in_chunks
 from rocmbundle.repo import yum
 from rocmbundle.repo.decompression import zstd
 from rocmbundle.repo.streams import FormatError
+from rocmbundle.repo.summary import Summary
 from standin import tiny
 from standin.repository import Rpm, primary_xml, record, write_repository
 
@@ -22,7 +23,9 @@ def primary(*rpms):
 
 
 def index_of(text, size=1 << 20):
-    return yum.YumIndex(in_chunks(text, size), "os", "repo")
+    return yum.YumIndex(
+        Summary.from_bytes(yum.summarize_primary(in_chunks(text, size)).to_bytes()), "os", "repo"
+    )
 
 
 @given(
@@ -84,15 +87,15 @@ def test_an_unusable_entry_is_refused(old, new, words):
 
 
 def test_an_index_that_would_fill_the_memory_is_refused():
-    entry = record(Rpm("a", "1", "1"), "a.rpm", b"").replace("Not the real", "x" * 100_000).encode()
+    entry = record(Rpm("a", "1", "1"), "a.rpm", b"").replace("A stand-in", "x" * 100_000).encode()
 
-    with pytest.raises(FormatError, match="descriptions take over 96 MiB"):
-        yum.YumIndex(iter(lambda: entry, None), "os", "repo")
+    with pytest.raises(FormatError, match="checksums take over 48 MiB"):
+        yum.summarize_primary(iter(lambda: entry, None))
 
 
 def test_an_endless_record_is_refused():
     with pytest.raises(FormatError, match="for one package"):
-        yum.YumIndex(iter(lambda: bytes(16 << 20), None), "os", "repo")
+        yum.summarize_primary(iter(lambda: bytes(16 << 20), None))
 
 
 @given(st.data())

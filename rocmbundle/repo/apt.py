@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import codecs
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rpm_rs import Evr
 
 from rocmbundle.model.package import Package
-from rocmbundle.repo.index import IndexFile, Room, parse_checksum, parse_location, parse_size, split_records
+from rocmbundle.repo.index import IndexFile, parse_checksum, parse_location, parse_size, split_records
 from rocmbundle.repo.streams import FormatError
+from rocmbundle.repo.summary import Row, Summary
 
 _LIST = "main/binary-amd64/Packages"
 _SUFFIXES = (".gz", ".xz", ".zst", ".bz2", "")
 _ALGORITHMS = ("sha256", "sha512")
 _ARCHITECTURES = ("amd64", "all")
 _BLANK_LINE = re.compile(rb"\n[ \t]+\n")
-_NAME = re.compile(rb"^(?:\xef\xbb\xbf)?Package:[ \t]*(\S+)", re.MULTILINE | re.IGNORECASE)
+_NAME = re.compile(rb"(?im)^Package:[ \t]*(\S+)")
+_NEEDED_FIELD = re.compile(rb"(?im)^(?:Package|Version|Architecture|Filename|Size|SHA256|SHA512):.*")
 
 
 def parse_release(text: bytes, folder: str) -> list[IndexFile]:
@@ -36,24 +38,19 @@ def parse_release(text: bytes, folder: str) -> list[IndexFile]:
     return files
 
 
-class AptIndex:
-    """The stanzas of one Packages file. Only one that is asked for is parsed."""
+def summarize_packages(chunks: Iterable[bytes]) -> Summary:
+    return Summary(_rows(chunks))
 
-    def __init__(self, chunks: Iterable[bytes], repository: str, folder: str, signed_by: str | None) -> None:
+
+class AptIndex:
+    def __init__(self, summary: Summary, repository: str, folder: str, signed_by: str | None) -> None:
         self.folder = folder
+        self._summary = summary
         self._repository = repository
         self._signed_by = signed_by
-        self._by_name: defaultdict[bytes, list[bytes]] = defaultdict(list)
-        room = Room()
-        for record in split_records((chunk.replace(b"\r", b"") for chunk in chunks), b"\n\n"):
-            for stanza in _BLANK_LINE.split(record):
-                if name := _NAME.search(stanza):
-                    self._by_name[name[1]].append(room.use(stanza))
-                elif stanza.strip():
-                    raise FormatError("a package has no name")
 
     def versions(self, name: str) -> list[Package]:
-        stanzas = map(_parse_fields, self._by_name.get(name.encode(), []))
+        stanzas = map(_parse_fields, self._summary.named(name))
         packages = [self._package(each) for each in stanzas if each.get("architecture") in _ARCHITECTURES]
         # rpm orders AMD's versions, which have only digits, dots and a tilde, as dpkg does.
         return sorted(packages, key=lambda package: Evr.parse(package.version), reverse=True)
@@ -75,6 +72,15 @@ class AptIndex:
             )
         except KeyError as error:
             raise FormatError(f"a package lacks the field {error}") from None
+
+
+def _rows(chunks: Iterable[bytes]) -> Iterator[Row]:
+    for record in split_records((chunk.replace(b"\r", b"") for chunk in chunks), b"\n\n"):
+        for stanza in _BLANK_LINE.split(record.removeprefix(codecs.BOM_UTF8)):
+            if name := _NAME.search(stanza):
+                yield name[1], b"", b"\n".join(_NEEDED_FIELD.findall(stanza))
+            elif stanza.strip():
+                raise FormatError("a package has no name")
 
 
 def _parse_fields(stanza: bytes) -> dict[str, str]:

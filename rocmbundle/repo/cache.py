@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -13,13 +14,11 @@ from pathlib import Path
 
 import platformdirs
 
-from rocmbundle.model.content import Content
-from rocmbundle.model.errors import TransferError, explaining_os_errors
-from rocmbundle.model.files import locked, write_whole
+from rocmbundle.model.errors import explaining_os_errors
+from rocmbundle.model.files import locked
 from rocmbundle.model.package import Package
-from rocmbundle.repo.index import IndexFile
-from rocmbundle.repo.sealed import read_sealed, seal
-from rocmbundle.repo.streams import checked, drain
+from rocmbundle.repo.sealed import read_sealed, write_sealed
+from rocmbundle.repo.summary import Summary
 
 _LAYOUT = "v2"
 # All that any layout has had. The folder may be one that holds other things too.
@@ -54,21 +53,16 @@ class Cache:
             with locked(locks / name):
                 yield entries / name
 
-    @contextmanager
-    def index(
-        self, origin: str, file: IndexFile, download: Callable[[], Iterable[bytes]]
-    ) -> Iterator[Iterator[bytes]]:
-        """The packed index of a repository. Only its latest is kept, since a distribution's changes daily."""
+    def summary(self, origin: str, checksum: str, download: Callable[[], Summary]) -> Summary:
+        """Of the index with this checksum. Only the latest is kept, since a distribution's changes daily."""
+        label = f"{checksum}\n".encode()
         with self.entry("indexes", origin) as path:
-
-            def chunks() -> Iterator[bytes]:
-                return map(bytes, Content.of_file(path).chunks())
-
-            try:
-                drain(checked(chunks(), file.size, file.checksum, str(path)))
-            except (OSError, TransferError):
-                write_whole(path, download())
-            yield chunks()
+            with suppress(OSError, ValueError):
+                if (data := read_sealed(path)).startswith(label):
+                    return Summary.from_bytes(data[len(label) :])
+            summary = download()
+            write_sealed(path, label + summary.to_bytes())
+            return summary
 
     def pins(self, scope: str) -> list[Package]:
         """The packages that were last taken from a repository, which serve --offline as its index."""
@@ -85,7 +79,7 @@ class Cache:
                     package = replace(package, signed_by=package.signed_by or old.signed_by, sonames=sonames)
                 merged = {package.name: package, **merged}
             records = [package.to_record() for package in merged.values()]
-            write_whole(path, [seal(records)])
+            write_sealed(path, json.dumps(records).encode())
 
     def size(self) -> int:
         """In bytes."""
@@ -121,6 +115,6 @@ class Cache:
 
 def _read_pins(path: Path) -> list[Package]:
     try:
-        return list(map(Package.from_record, read_sealed(path)))
+        return list(map(Package.from_record, json.loads(read_sealed(path))))
     except (OSError, ValueError):
         return []

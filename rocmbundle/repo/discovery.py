@@ -8,18 +8,25 @@ from functools import partial
 
 from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError
 from rocmbundle.model.sources import Repository
-from rocmbundle.repo.apt import AptIndex, parse_release
+from rocmbundle.repo.apt import AptIndex, parse_release, summarize_packages
 from rocmbundle.repo.cache import Cache
 from rocmbundle.repo.decompression import decompressed
 from rocmbundle.repo.index import Index, IndexFile
 from rocmbundle.repo.pgp import Signed
 from rocmbundle.repo.streams import FormatError
+from rocmbundle.repo.summary import Summary
 from rocmbundle.repo.transfer import Transfers
 from rocmbundle.repo.trust import Trust
-from rocmbundle.repo.yum import YumIndex, parse_repomd
+from rocmbundle.repo.yum import YumIndex, parse_repomd, summarize_primary
 
-_Parse = Callable[[Iterator[bytes]], Index]
-_Probe = Callable[[bytes], tuple[list[IndexFile], _Parse]]
+
+@dataclass(frozen=True)
+class _Listing:
+    """A repository's list of packages in each of its forms, and how to read it."""
+
+    files: list[IndexFile]
+    summarize: Callable[[Iterator[bytes]], Summary]
+    as_index: Callable[[Summary], Index]
 
 
 class NoIndexError(RepositoryError):
@@ -39,16 +46,18 @@ class Discovery:
         for is_fresh in sorted({fresh, True}):
             for path, probe in self._probes(repository, is_fresh):
                 try:
-                    files, parse = probe(self.transfers.document(path, fresh=is_fresh))
+                    listing = probe(self.transfers.document(path, fresh=is_fresh))
                 except AbsentError as error:
                     misses[path] = str(error)
                 except FormatError as error:
                     misses[path] = f"{self.transfers.describe(path)} is not an index: {error}"
                 else:
-                    return self._read_any(path, files, parse, is_fresh)
+                    return self._read_any(path, listing, is_fresh)
         raise NoIndexError("\n".join(f"  {miss}" for miss in misses.values()))
 
-    def _probes(self, repository: Repository, fresh: bool) -> Iterator[tuple[str, _Probe]]:
+    def _probes(
+        self, repository: Repository, fresh: bool
+    ) -> Iterator[tuple[str, Callable[[bytes], _Listing]]]:
         for folder in repository.folders:
             if repository.suite is None:
                 yield f"{folder}/repodata/repomd.xml", partial(self._repomd, folder)
@@ -57,14 +66,15 @@ class Discovery:
                 yield f"{suite}/InRelease", partial(self._in_release, folder, suite)
                 yield f"{suite}/Release", partial(self._release, folder, suite, fresh)
 
-    def _repomd(self, folder: str, text: bytes) -> tuple[list[IndexFile], _Parse]:
+    def _repomd(self, folder: str, text: bytes) -> _Listing:
         """It need not be signed, since each RPM is."""
-        return [parse_repomd(text, folder)], lambda chunks: YumIndex(chunks, self.server_name, folder)
+        as_index = partial(YumIndex, repository=self.server_name, folder=folder)
+        return _Listing([parse_repomd(text, folder)], summarize_primary, as_index)
 
-    def _in_release(self, folder: str, suite: str, text: bytes) -> tuple[list[IndexFile], _Parse]:
+    def _in_release(self, folder: str, suite: str, text: bytes) -> _Listing:
         return self._suite(folder, suite, "InRelease", Signed.inline(text))
 
-    def _release(self, folder: str, suite: str, fresh: bool, text: bytes) -> tuple[list[IndexFile], _Parse]:
+    def _release(self, folder: str, suite: str, fresh: bool, text: bytes) -> _Listing:
         try:
             signatures = [self.transfers.document(f"{suite}/Release.gpg", fresh=fresh)] if self.trust else []
         except AbsentError:
@@ -73,24 +83,27 @@ class Discovery:
             signatures = []
         return self._suite(folder, suite, "Release", Signed.detached(text, signatures))
 
-    def _suite(self, folder: str, suite: str, name: str, release: Signed) -> tuple[list[IndexFile], _Parse]:
+    def _suite(self, folder: str, suite: str, name: str, release: Signed) -> _Listing:
         where = self.transfers.describe(f"{suite}/{name}")
         signer = self.trust.signer_of(release, where) if self.trust else None
-        files = parse_release(release.content, suite)
-        return files, lambda chunks: AptIndex(chunks, self.server_name, folder, signer)
+        as_index = partial(AptIndex, repository=self.server_name, folder=folder, signed_by=signer)
+        return _Listing(parse_release(release.content, suite), summarize_packages, as_index)
 
-    def _read_any(self, origin: str, files: list[IndexFile], parse: _Parse, fresh: bool) -> Index:
+    def _read_any(self, origin: str, listing: _Listing, fresh: bool) -> Index:
         """AMD's Packages.gz has lagged behind its InRelease for days, so each form gets its turn."""
         title = f"index of {origin.removesuffix('/repodata/repomd.xml').removesuffix('/InRelease')}"
+
+        def download(file: IndexFile) -> Summary:
+            with self.transfers.stream(file, f"the {title}", title, fresh=fresh) as chunks:
+                return listing.summarize(decompressed(chunks))
+
         errors = []
-        for file in files:
-            download = partial(self.transfers.stream, file, f"the {title}", title, fresh=fresh)
+        for file in listing.files:
             try:
-                with (
-                    self.transfers.blaming(file.path, "an index"),
-                    self.cache.index(origin, file, download) as packed,
-                ):
-                    return parse(decompressed(packed))
+                with self.transfers.blaming(file.path, "an index"):
+                    return listing.as_index(
+                        self.cache.summary(origin, file.checksum, partial(download, file))
+                    )
             except TransferError as error:
                 errors.append(error)
         raise errors[0]

@@ -14,8 +14,6 @@ from rocmbundle.repo.streams import FormatError
 
 LARGEST_INDEX = 8 << 30  # unpacked
 LARGEST_RECORD = 64 << 20
-LARGEST_SUMMARY = 96 << 20  # what is held in memory of one index
-_OVERHEAD = 200  # of holding one item
 
 
 class Index(Protocol):
@@ -52,19 +50,6 @@ class PinnedIndex:
 
     def providers(self, soname: str) -> list[Package]:
         return [package for package in self._packages if soname in package.sonames]
-
-
-class Room:
-    """Keeps count of what an index holds in memory."""
-
-    def __init__(self) -> None:
-        self._used = 0
-
-    def use(self, item: bytes) -> bytes:
-        self._used += len(item) + _OVERHEAD
-        if self._used > LARGEST_SUMMARY:
-            raise FormatError(f"its packages' names and descriptions take over {LARGEST_SUMMARY >> 20} MiB")
-        return item
 
 
 def split_records(chunks: Iterable[bytes], separator: bytes) -> Iterator[bytes]:

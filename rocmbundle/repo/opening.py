@@ -11,7 +11,7 @@ from rocmbundle.repo import rpm
 from rocmbundle.repo.members import Entry
 from rocmbundle.repo.pgp import Signed
 from rocmbundle.repo.rpm_header import Header, read_header
-from rocmbundle.repo.streams import Ahead, FormatError, Reader, drain
+from rocmbundle.repo.streams import Reader
 from rocmbundle.repo.transfer import Transfers
 from rocmbundle.repo.trust import Trust
 
@@ -24,26 +24,21 @@ def is_rpm(package: Package) -> bool:
 def open_package(
     package: Package, transfers: Transfers, trust: Trust | None, *, fresh: bool
 ) -> Iterator[tuple[str | None, Iterator[Entry]]]:
-    """The key that signed an RPM, and the members. Their end is reached only if the checksum is right."""
-    title = package.path.rpartition("/")[2]
-    # Receiving and hashing, decompressing, and writing each get a thread, so the slowest never waits.
-    with closing(Ahead(transfers.stream(package, title, package.name, fresh=fresh))) as chunks:
+    """The key that signed an RPM, and the members."""
+    with transfers.stream(package, package.path.rpartition("/")[2], package.name, fresh=fresh) as chunks:
         reader = Reader(chunks)
-        try:
-            if is_rpm(package):
-                header = read_header(reader)
-                where = transfers.describe(package.path)
-                signer = signer_of_rpm(header, package, trust, where) if trust else None
-                members = rpm.read_members(header, reader)
-            else:
-                from rocmbundle.repo import deb  # tarfile is slow to import
+        if is_rpm(package):
+            header = read_header(reader)
+            signer = (
+                signer_of_rpm(header, package, trust, transfers.describe(package.path)) if trust else None
+            )
+            members = rpm.read_members(header, reader)
+        else:
+            from rocmbundle.repo import deb  # tarfile is slow to import
 
-                signer, members = None, deb.read_members(reader)
-            with closing(members):
-                yield signer, members
-        except (FormatError, SignatureError):
-            drain(chunks)  # if the checksum is wrong too, that is the cause to report
-            raise
+            signer, members = None, deb.read_members(reader)
+        with closing(members):
+            yield signer, members
 
 
 def signer_of_rpm(header: Header, package: Package, trust: Trust, where: str) -> str:

@@ -1,21 +1,22 @@
-"""JSON behind a checksum, so that damage in the cache is never taken for content."""
+"""Files behind a checksum, so that damage in the cache is never taken for content."""
 
 from __future__ import annotations
 
-import json
-import zlib
 from pathlib import Path
-from typing import Any
+
+import deflate
+
+from rocmbundle.model.files import write_whole
 
 
-def seal(value: object) -> bytes:
-    text = json.dumps(value).encode()
-    return b"%d\n%s" % (zlib.crc32(text), text)
+def write_sealed(path: Path, data: bytes) -> None:
+    write_whole(path, [b"%d\n" % deflate.crc32(data), data])
 
 
-def read_sealed(path: Path) -> Any:
+def read_sealed(path: Path) -> bytes:
     """Raises OSError or ValueError."""
-    stated, _, text = path.read_bytes().partition(b"\n")
-    if int(stated) != zlib.crc32(text):
+    with path.open("rb") as file:
+        stated, data = file.readline(20), file.read()
+    if int(stated) != deflate.crc32(data):
         raise ValueError(f"{path} is damaged")
-    return json.loads(text)
+    return data

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from rocmbundle.model.manifests import matcher
 from rocmbundle.model.package import Member, Package
 from rocmbundle.repo.cache import Cache
 from rocmbundle.repo.extraction import Listing, OpenPackage, extract
-from rocmbundle.repo.sealed import read_sealed, seal
+from rocmbundle.repo.sealed import read_sealed, write_sealed
 
 _LISTING = "listing.json"
 
@@ -40,19 +41,19 @@ def unpack(
         partial = entry.with_suffix(".partial")
         for folder in sorted(entry.glob("*")):
             try:
-                listing = Listing(**read_sealed(folder / _LISTING))
+                listing = Listing(**json.loads(read_sealed(folder / _LISTING)))
                 if set(keep) <= set(listing.keep) and (listing.signed_by or not signed):
                     _check_files(folder, listing)
                     break
             except (OSError, ValueError):
                 _remove(folder)
         else:
-            folder = entry / hashlib.sha256(seal([sorted(keep), signed])).hexdigest()[:16]
+            folder = entry / hashlib.sha256(json.dumps([sorted(keep), signed]).encode()).hexdigest()[:16]
             _remove(partial)
             partial.mkdir()
             try:
                 listing = extract(open_package, keep, partial)
-                (partial / _LISTING).write_bytes(seal(vars(listing)))
+                write_sealed(partial / _LISTING, json.dumps(vars(listing)).encode())
                 entry.mkdir(exist_ok=True)
                 partial.rename(folder)
             finally:

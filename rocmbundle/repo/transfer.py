@@ -8,12 +8,12 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 
-from rocmbundle.model.errors import OfflineError, RepositoryError
+from rocmbundle.model.errors import OfflineError, RepositoryError, SignatureError
 from rocmbundle.model.package import Package
 from rocmbundle.model.progress import Progress, format_size
 from rocmbundle.repo.index import LARGEST_INDEX, IndexFile
 from rocmbundle.repo.mirror import Mirror
-from rocmbundle.repo.streams import FormatError, checked, is_web_page
+from rocmbundle.repo.streams import Ahead, FormatError, checked, drain, is_web_page
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +49,20 @@ class Transfers:
             raise FormatError("it is an HTML page")
         return data
 
-    def stream(self, file: Package | IndexFile, title: str, label: str, *, fresh: bool) -> Generator[bytes]:
-        """`title` goes into the log, and the shorter `label` onto the progress bar."""
+    @contextmanager
+    def stream(self, file: Package | IndexFile, title: str, label: str, *, fresh: bool) -> Iterator[Ahead]:
+        """Chunks, whose end is reached only if their checksum is right. A thread receives and hashes them.
+
+        `title` goes into the log, and the shorter `label` onto the progress bar.
+        """
+        with closing(Ahead(self._checked(file, title, label, fresh))) as chunks:
+            try:
+                yield chunks
+            except (FormatError, SignatureError):
+                drain(chunks)  # if the checksum is wrong too, that is the cause to report
+                raise
+
+    def _checked(self, file: Package | IndexFile, title: str, label: str, fresh: bool) -> Generator[bytes]:
         received = 0
         with (
             closing(self.read(file.path, fresh=fresh)) as chunks,

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
 from rpm_rs import Evr
 
 from rocmbundle.model.package import Package
-from rocmbundle.repo.index import IndexFile, Room, parse_checksum, parse_location, parse_size, split_records
+from rocmbundle.repo.index import IndexFile, parse_checksum, parse_location, parse_size, split_records
 from rocmbundle.repo.streams import FormatError
+from rocmbundle.repo.summary import Row, Summary
 
 _ARCHITECTURES = ("x86_64", "noarch")
 _RECORD_START = re.compile(rb"<package[\s>]")
@@ -32,42 +32,25 @@ def parse_repomd(text: bytes, folder: str) -> IndexFile:
     )
 
 
+def summarize_primary(chunks: Iterable[bytes]) -> Summary:
+    """A distribution's index is nearly all dependency lists. So records are told apart by their tags alone,
+    and only the head of one that is asked for ever goes through the XML parser."""
+    return Summary(map(_summarize, _package_records(chunks)))
+
+
 class YumIndex:
-    """The packages of one primary.xml, by name and by the SONAMEs that they provide.
-
-    A distribution's index unpacks to hundreds of MB, nearly all of it dependency lists. So records are told
-    apart by their tags alone, and only the head of one that is asked for goes through the XML parser.
-    """
-
-    def __init__(self, chunks: Iterable[bytes], repository: str, folder: str) -> None:
+    def __init__(self, summary: Summary, repository: str, folder: str) -> None:
         self.folder = folder
+        self._summary = summary
         self._repository = repository
-        self._by_name: defaultdict[bytes, list[bytes]] = defaultdict(list)
-        self._by_soname: defaultdict[bytes, list[bytes]] = defaultdict(list)
-        self._room = Room()
-        for record in _package_records(chunks):
-            self._add(record)
 
     def versions(self, name: str) -> list[Package]:
-        return [self._package(record) for record in _oldest_first(self._by_name.get(name.encode(), []))][::-1]
+        return [self._package(record) for record in _oldest_first(self._summary.named(name))][::-1]
 
     def providers(self, soname: str) -> list[Package]:
-        records = _oldest_first(self._by_soname.get(soname.encode(errors="replace"), []))
+        records = _oldest_first(self._summary.providing(soname))
         newest = {_text(record, "name"): record for record in records}
         return sorted(map(self._package, newest.values()), key=lambda package: (package.size, package.name))
-
-    def _add(self, record: bytes) -> None:
-        start, end = record.find(b"<format"), record.rfind(b"</format>")
-        head = record[:start] + record[end + len(b"</format>") :] if 0 <= start < end else record
-        name = _NAME.search(head)
-        if name is None:
-            raise FormatError("a package has no name")
-        self._by_name[name[1]].append(self._room.use(head))
-        start = record.find(b"<rpm:provides>")
-        end = record.find(b"</rpm:provides>", start) if start >= 0 else -1
-        if end >= 0 and record.find(_SONAME_SUFFIX, start, end) >= 0:
-            for soname in _PROVIDED_SONAME.findall(record, start, end):
-                self._by_soname[self._room.use(soname)].append(head)
 
     def _package(self, record: ElementTree.Element) -> Package:
         version = _version(record)
@@ -93,6 +76,22 @@ def _package_records(chunks: Iterable[bytes]) -> Iterator[bytes]:
         record = following
     if b"metadata" not in record:
         raise FormatError("it is not a whole primary.xml")
+
+
+def _summarize(record: bytes) -> Row:
+    head = _without(_without(record, b"format"), b"description")
+    name = _NAME.search(head)
+    if name is None:
+        raise FormatError("a package has no name")
+    start = record.find(b"<rpm:provides>")
+    end = record.find(b"</rpm:provides>", start) if start >= 0 else -1
+    has_sonames = end >= 0 and record.find(_SONAME_SUFFIX, start, end) >= 0
+    return name[1], b" ".join(_PROVIDED_SONAME.findall(record, start, end)) if has_sonames else b"", head
+
+
+def _without(record: bytes, tag: bytes) -> bytes:
+    start, end = record.find(b"<" + tag), record.rfind(closing := b"</%s>" % tag)
+    return record[:start] + record[end + len(closing) :] if 0 <= start < end else record
 
 
 def _oldest_first(heads: list[bytes]) -> list[ElementTree.Element]:

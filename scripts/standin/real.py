@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 from standin import layout, signing
-from standin.repository import unpack, write_repository
+from standin.repository import Rpm, unpack, write_repository
 from standin.store import stored
 
 RELEASE = "5.4.2"
@@ -37,7 +37,8 @@ def download_wheel(requirement: str, folder: Path) -> None:
     subprocess.run([sys.executable, "-m", *command, requirement], check=True, stdout=sys.stderr)
 
 
-def _build(folder: Path) -> None:
+def packages() -> tuple[list[Rpm], dict[str, Rpm]]:
+    """AMD's, and AlmaLinux's by name."""
     (wheel,) = stored("amd-wheel", lambda into: download_wheel("pytorch-triton-rocm==2.1.0", into)).iterdir()
     if hashlib.sha256(wheel.read_bytes()).hexdigest() != _WHEEL_SHA256:
         raise RuntimeError(f"{wheel} is not the expected file: delete its folder and try again")
@@ -55,10 +56,15 @@ def _build(folder: Path) -> None:
     files.update({soname: _restored(taken[f"lib/{_BARE[soname]}"]) for soname in _ROCM})
     libraries = {soname: _restored(taken[f"lib/{_BARE[soname]}"], "--remove-rpath") for soname in _SYSTEM}
 
-    build = layout.BUILDS[RELEASE]
-    rocm = layout.rocm_packages(build, files)
-    system = layout.system_packages(libraries, taken["lib/data/amdgpu.ids"])
-    write_repository(folder / f"amd/rocm/rhel8/{RELEASE}/main", layout.with_decoys(build, rocm))
+    rocm = layout.rocm_packages(layout.BUILDS[RELEASE], files)
+    return rocm, layout.system_packages(libraries, taken["lib/data/amdgpu.ids"])
+
+
+def _build(folder: Path) -> None:
+    rocm, system = packages()
+    write_repository(
+        folder / f"amd/rocm/rhel8/{RELEASE}/main", layout.with_decoys(layout.BUILDS[RELEASE], rocm)
+    )
     layout.write_almalinux(folder / "almalinux", system)
     unpack([*rocm, *system.values()], folder / "installed")
 

@@ -80,11 +80,12 @@ def write_repository(
     below: str = "",
     pack: Callable[[bytes], bytes] = lambda data: gzip.compress(data, mtime=0),
     suffix: str = ".gz",
+    build: Callable[[Rpm], bytes] = Rpm.to_bytes,
 ) -> None:
     """Write the packages into folder/below, and their index as createrepo does."""
 
     def publish(rpm: Rpm) -> str:
-        data = rpm.to_bytes()
+        data = build(rpm)
         (folder / below / rpm.file_name).write_bytes(data)
         return record(rpm, below + rpm.file_name, data)
 
