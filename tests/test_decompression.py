@@ -5,6 +5,7 @@ import lzma
 import random
 import subprocess
 import threading
+import zlib
 
 import pytest
 from hypothesis import given, settings
@@ -35,7 +36,9 @@ def xz_tool(data, *options):
 
 
 @given(
-    st.lists(st.binary() | st.just(TEXT[:999]), min_size=1, max_size=3),
+    st.lists(
+        st.binary() | st.sampled_from([TEXT[:999], random.Random(0).randbytes(999)]), min_size=1, max_size=3
+    ),
     st.sampled_from(CODECS),
     st.integers(1, 200),
     st.sampled_from([b"", bytes(8)]),
@@ -83,9 +86,10 @@ def test_two_blocks_are_decoded_at_the_same_time(monkeypatch):
 
 
 @needs_programs("xz")
-def test_damaged_blocks_raise_only_our_error_and_give_their_memory_back(monkeypatch):
+@pytest.mark.parametrize("threads", ["-T1", "-T2"])
+def test_damaged_blocks_raise_only_our_error_and_give_their_memory_back(monkeypatch, threads):
     monkeypatch.setattr(xz, "_allowance", xz._Allowance(1 << 20))
-    packed = xz_tool(TEXT[:300], "-T2", "--block-size=100")
+    packed = xz_tool(TEXT[:300], threads, "--block-size=100")
 
     for position in range(len(xz.MAGIC), len(packed)):
         with pytest.raises(FormatError):
@@ -101,6 +105,7 @@ def test_damaged_blocks_raise_only_our_error_and_give_their_memory_back(monkeypa
 def test_a_dictionary_that_would_not_fit_in_memory_is_refused():
     packed = bytearray(lzma.compress(b"text", preset=0))
     packed[16] = 36  # 1 GiB
+    packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
 
-    with pytest.raises(FormatError, match="dictionary is larger than 128 MiB"):
+    with pytest.raises(FormatError, match="(?i)memory usage limit"):
         list(decompressed([bytes(packed)]))

@@ -145,7 +145,8 @@ class Client:
         return [future.result() for future in self._reading]
 
     def _each(self, packages: list[Package], work: Callable[[Package], Unpacked]) -> list[Unpacked]:
-        futures = [self._workers.submit(work, package) for package in packages]
+        """The largest package decides how long it all takes, so it must never wait for a processor."""
+        futures = [self._workers.submit(work, each, is_urgent=each is packages[0]) for each in packages]
         try:
             for future in as_completed(futures):
                 future.result()

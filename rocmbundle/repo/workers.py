@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any, TypeVar
 
 _CLEAN_UP_SECONDS = 1
+_NICENESS = 5
 
 T = TypeVar("T")
 
@@ -20,10 +23,14 @@ class Workers:
         self._futures: list[Future[Any]] = []
         self.stopped = threading.Event()
 
-    def submit(self, work: Callable[..., T], *arguments: object) -> Future[T]:
+    def submit(self, work: Callable[..., T], *arguments: object, is_urgent: bool = False) -> Future[T]:
+        """Unless it is urgent, the work gives way on the processors."""
         future: Future[T] = Future()
 
         def run() -> None:
+            if not is_urgent:
+                with suppress(OSError):
+                    os.nice(_NICENESS)  # in Linux, only this thread and those that it starts
             with self._turns:
                 if future.set_running_or_notify_cancel():
                     try:

@@ -8,19 +8,28 @@ from __future__ import annotations
 
 import lzma
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from rocmbundle.repo.decoder import decode
+from rocmbundle.model.content import READ_SIZE
+from rocmbundle.repo.decoder import PIECE_SIZE
 from rocmbundle.repo.streams import FormatError, Reader
 
+if sys.version_info >= (3, 14):  # lzma-mt has no wheels
+    from lzma import LZMADecompressor
+else:
+    # Only for the liblzma 5.8 in its wheels, which decodes 1.4x as fast as the 5.2 to 5.4 of most systems.
+    from lzma_mt import LZMADecompressor
+
 MAGIC = b"\xfd7zXZ\0"
-LARGEST_DICTIONARY = 128 << 20  # xz -9 needs half of that
+_DECODER_MEMORY = 129 << 20  # xz -9 needs half of that
 _EDGE_SIZE = 12  # of a stream's header, and of its footer
-_HAS_PACKED_SIZE, _HAS_SIZE = 0x40, 0x80
+_HEADER_WITHOUT_CHECK = lzma.compress(b"", check=lzma.CHECK_NONE, preset=0)[:_EDGE_SIZE]
+_HAS_BOTH_SIZES = 0xC0
 
 
 class _Allowance:
@@ -47,23 +56,33 @@ _allowance = _Allowance(160 << 20)
 
 @dataclass(frozen=True)
 class _Block:
-    filters: list[dict[str, int]]
-    packed_size: int | None  # a threaded encoder states both sizes
-    size: int | None
+    header: bytes
+    packed_size: int  # only a threaded encoder states the sizes; otherwise they are 0
+    size: int
+
+    @classmethod
+    def parse(cls, header: bytes) -> _Block:
+        if header[1] & _HAS_BOTH_SIZES != _HAS_BOTH_SIZES:
+            return cls(header, 0, 0)
+        numbers = Reader([header[2:]])
+        return cls(header, _read_number(numbers), _read_number(numbers))
 
     @property
-    def memory(self) -> int | None:
-        if self.packed_size is None or self.size is None:
-            return None
-        return self.packed_size + self.size + min(self.size, self.filters[-1]["dict_size"])
+    def memory(self) -> int:
+        """With a dictionary, which a threaded encoder makes a third of the block."""
+        return self.packed_size + self.size + self.size // 3
 
-    def decode(self, packed: Reader) -> Iterator[bytes]:
+    def decode(self, data: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+        """As the first block of a stream that has no checks."""
+        decompressor = LZMADecompressor(lzma.FORMAT_XZ, _DECODER_MEMORY)
+        decompressor.decompress(_HEADER_WITHOUT_CHECK + self.header)
         size = 0
-        for piece in decode(lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=self.filters), packed):
-            size += len(piece)
-            if self.size is not None and size > self.size:
-                raise FormatError("an xz block is longer than it says")
-            yield piece
+        for chunk in data:
+            while piece := decompressor.decompress(bytes(chunk), PIECE_SIZE):
+                size, chunk = size + len(piece), b""
+                yield piece
+        if self.size not in (0, size):
+            raise FormatError("an xz block is shorter than it says")
 
 
 def decode_stream(packed: Reader) -> Iterator[bytes]:
@@ -74,7 +93,7 @@ def decode_stream(packed: Reader) -> Iterator[bytes]:
     check_size = check and 4 << (check - 1) // 3
     with _Decoders() as decoders:
         while header_words := packed.read(1)[0]:
-            block = _parse_block(Reader([packed.read(header_words * 4 + 3)]))
+            block = _Block.parse(bytes([header_words]) + packed.read(header_words * 4 + 3))
             start = packed.position
             yield from decoders.add(block, packed)
             packed.skip((start - packed.position) % 4 + check_size)
@@ -106,11 +125,13 @@ class _Decoders:
             yield from self._oldest()
         while not (block.memory and _allowance.take(block.memory)):
             if not self._pending:
-                yield from block.decode(packed)
+                yield from block.decode(
+                    packed.pieces(block.packed_size) if block.memory else _unsized_data(packed)
+                )
                 return
             yield from self._oldest()
         try:
-            data = Reader(list(packed.pieces(block.packed_size or 0)))
+            data = list(packed.pieces(block.packed_size))
             self._pending.append((self._pool.submit(lambda: list(block.decode(data))), block.memory))
         except BaseException:
             _allowance.give_back(block.memory)
@@ -125,26 +146,17 @@ class _Decoders:
         _allowance.give_back(self._pending.popleft()[1])
 
 
-def _parse_block(header: Reader) -> _Block:
-    flags = header.read(1)[0]
-    packed_size = _read_number(header) if flags & _HAS_PACKED_SIZE else None
-    size = _read_number(header) if flags & _HAS_SIZE else None
-    filters = [_parse_filter(header) for _ in range((flags & 3) + 1)]
-    if filters[-1]["id"] != lzma.FILTER_LZMA2:
-        raise FormatError("an xz block is damaged")
-    return _Block(filters, packed_size, size)
-
-
-def _parse_filter(header: Reader) -> dict[str, int]:
-    kind = _read_number(header)
-    setting = int.from_bytes(header.read(_read_number(header))[:4], "little")
-    if kind == lzma.FILTER_LZMA2:
-        if (dictionary := (2 | setting & 1) << (setting & 63) // 2 + 11) > LARGEST_DICTIONARY:
-            raise FormatError(f"its xz dictionary is larger than {LARGEST_DICTIONARY >> 20} MiB")
-        return {"id": kind, "dict_size": dictionary}
-    if kind == lzma.FILTER_X86:
-        return {"id": kind, "start_offset": setting}
-    raise FormatError(f"it uses the xz filter {kind:#x}, which is not supported")
+def _unsized_data(packed: Reader) -> Iterator[bytes]:
+    """The data of a block that does not state its size: LZMA2 chunks, which each do, and a zero."""
+    batch = bytearray()
+    while control := packed.read(1)[0]:
+        is_packed, has_settings = control >= 0x80, control >= 0xC0
+        sizes = packed.read(4 if is_packed else 2)
+        batch += bytes([control]) + sizes + packed.read(int.from_bytes(sizes[-2:], "big") + 1 + has_settings)
+        if len(batch) >= READ_SIZE:
+            yield bytes(batch)
+            batch.clear()
+    yield bytes(batch) + b"\0"
 
 
 def _read_number(packed: Reader) -> int:

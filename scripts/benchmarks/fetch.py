@@ -15,6 +15,11 @@ from standin.server import Server, serve
 RATE = 50e6
 MOST_MEMORY = 400
 _UNPACK = {".rpm": "rpm2cpio ../package | cpio -idm", ".deb": "dpkg-deb -x ../package ."}
+_DECODE = """
+from rocmbundle.repo.decompression import decompressed
+with open("payload.xz", "rb") as file:
+    for _ in decompressed(iter(lambda: file.read(1 << 20), b"")): pass
+"""
 
 
 @dataclass
@@ -57,14 +62,17 @@ class Case:
         tool = "dpkg-deb -x" if self.distro == "jammy" else "rpm2cpio | cpio"
         return Contender(f"curl, then {tool}", ["bash", "-ec", "; ".join(["mkdir out", "cd out", *steps])])
 
-    def decoding(self) -> Contender:
+    def decoding(self) -> list[Contender]:
         largest = max(self.packages, key=lambda path: path.stat().st_size)
         with largest.open("rb") as package, (self.work / "payload.xz").open("wb") as payload:
             package.seek(PackageMetadata.open(str(largest)).package_segment_offsets().payload)
             shutil.copyfileobj(package, payload)
-        return Contender(
-            "xz --test of the largest, on one core", ["xz", "--test", "-T1", "--ignore-check", "payload.xz"]
-        )
+        return [
+            Contender(
+                "the largest alone, xz --test", ["xz", "--test", "-T1", "--ignore-check", "payload.xz"]
+            ),
+            Contender("the largest alone, our decoder", [sys.executable, "-c", _DECODE]),
+        ]
 
     def transfer_seconds(self) -> float:
         return sum(path.stat().st_size for path in self.paths if path.exists()) / (
@@ -135,9 +143,9 @@ def _single_block(case: Case, runs: int, targets: Targets) -> None:
     )
     for rate, network, others in ((RATE, "50 MB/s", []), (None, "loopback", [api])):
         case.server.rate = rate
-        contenders = [case.peer(), cold, case.decoding(), *others]
-        peer, ours, decoding, *_ = compare(f"Single-block xz, {network}", contenders, case.work, runs)
-        limit = max(decoding.wall, case.transfer_seconds())
+        contenders = [case.peer(), cold, *case.decoding(), *others]
+        peer, ours, xz, decoder, *_ = compare(f"Single-block xz, {network}", contenders, case.work, runs)
+        limit = max(min(xz.wall, decoder.wall), case.transfer_seconds())
         targets.at_most(f"time over the limit, {network}", ours.wall / limit, 1.15)
         targets.at_least(f"speed with single-block xz, {network}", peer.wall / ours.wall, 1.7)
         targets.memory(ours)
