@@ -107,5 +107,5 @@ def test_a_dictionary_that_would_not_fit_in_memory_is_refused():
     packed[16] = 36  # 1 GiB
     packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
 
-    with pytest.raises(FormatError, match="(?i)memory usage limit"):
+    with pytest.raises(FormatError, match=r"(?i)memory usage limit"):
         list(decompressed([bytes(packed)]))

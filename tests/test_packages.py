@@ -3,6 +3,7 @@
 import contextlib
 import io
 import lzma
+import shutil
 import subprocess
 import tarfile
 from dataclasses import replace
@@ -20,6 +21,7 @@ from rocmbundle.repo.rpm_header import read_header
 from rocmbundle.repo.streams import FormatError, Reader
 from standin.apt import ar, deb_bytes
 from standin.repository import HardLink, Link, Rpm, mode_of
+from standin.rpmbuild import build_rpm
 
 FORMATS = {
     "rpm": Rpm.to_bytes,
@@ -118,6 +120,16 @@ def test_only_a_link_to_an_unwanted_file_costs_a_second_pass(tmp_path, kind):
     assert extracted(data, ["opt/z"], tmp_path) == ({"opt/z": b"text"}, 2)
     assert extracted(data, ["opt/[az]"], tmp_path) == ({"opt/a": b"text", "opt/z": b"text"}, 1)
     assert [path.read_bytes() for path in tmp_path.glob("[0-9]")] == [b"text"]
+
+
+@pytest.mark.skipif(not shutil.which("rpmbuild"), reason="needs rpmbuild")
+@pytest.mark.parametrize(("payload", "algorithm"), [("w2.xzdio", 1), ("w2T2.xzdio", 8), ("w9.zstdio", 10)])
+def test_an_rpm_made_by_rpmbuild_is_read(payload, algorithm):
+    content = {"opt/a": b"#!/bin/sh", "opt/é/empty": b"", "opt/c": Link("a")}
+
+    data = build_rpm(Rpm("p", "1", "1", content), payload, _binary_filedigest_algorithm=algorithm)
+
+    assert collect(read([data])) == content
 
 
 @needs_programs("dpkg-deb")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from rocmbundle.bundle.description import FILE_NAME, Description
 from rocmbundle.bundle.plan import Plan, PlannedFile
-from rocmbundle.model.content import Content, Digest, sha256_of
+from rocmbundle.model.content import Content, sha256_of
 from rocmbundle.model.errors import BundleError, explaining_os_errors, listing
 from rocmbundle.model.files import locked, swap_in
 
@@ -99,23 +98,22 @@ def _write_files(plan: Plan, folder: Path) -> None:
     links = {**plan.links, **plan.bare_names}
     for parent in {(folder / path).parent for path in (*files, *links)}:
         parent.mkdir(parents=True, exist_ok=True)
-    largest_first = sorted(files, key=lambda path: -files[path].content.size)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        written = pool.map(lambda path: _write_file(files[path], folder / path), largest_first)
-        digests = dict(zip(largest_first, written, strict=True))
+        # Hashing and copying are separate jobs, so that one large library keeps two cores busy.
+        jobs = {
+            path: (pool.submit(file.content.digest), pool.submit(_write_file, file, folder / path))
+            for path, file in sorted(files.items(), key=lambda item: -item[1].content.size)
+        }
+    for _, writing in jobs.values():
+        writing.result()
+    digests = {path: hashing.result() for path, (hashing, _) in jobs.items()}
     for path, target in links.items():
         (folder / path).symlink_to(target)
     (folder / FILE_NAME).write_bytes(Description.of(plan, digests, links).to_json())
 
 
-def _write_file(file: PlannedFile, path: Path) -> Digest:
-    digest = hashlib.sha256()
-    mode = 0o777 if file.elf or file.is_script else 0o666
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as output:
-        for chunk in file.content.chunks():
-            digest.update(chunk)
-            output.write(chunk)
-    return Digest(digest.digest(), file.content.size)
+def _write_file(file: PlannedFile, path: Path) -> None:
+    file.content.write_to(path, 0o777 if file.elf or file.is_script else 0o666)
 
 
 def _strangers(folder: Path, description: Description | None, below: str = "") -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -47,6 +48,22 @@ class Content:
                         chunk[low - start : high - start] = data[low - offset : high - offset]
                 yield chunk
 
+    def digest(self) -> Digest:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return Digest(digest.digest(), self.size)
+
+    def write_to(self, path: Path, mode: int) -> None:
+        """As a new file."""
+        path.touch(mode, exist_ok=False)
+        if self.source:
+            shutil.copyfile(self.source, path)  # inside the kernel
+        with path.open("r+b") as output:
+            for offset, data in self.patches:
+                output.seek(offset)
+                output.write(data)
+
 
 @dataclass(frozen=True)
 class Digest:
@@ -57,7 +74,4 @@ class Digest:
 
 
 def sha256_of(path: Path) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in Content.of_file(path).chunks():
-        digest.update(chunk)
-    return digest.digest()
+    return Content.of_file(path).digest().sha256
