@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .usecases.lock import lock
     from .usecases.vendor import vendor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Release",
     "RocmBundleError",
