@@ -53,7 +53,7 @@ def project(tmp_path, monkeypatch, stand_in):
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setattr(loader, "_process_root", None)
-    monkeypatch.setattr(http, "_RETRIES", http._RETRIES.new(backoff_factor=0.01))
+    monkeypatch.setattr(http, "_FIRST_PAUSE", 0.005)
     yield folder
     os.environ.clear()
     os.environ.update(environ)

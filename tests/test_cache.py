@@ -161,3 +161,26 @@ def test_cleaning_waits_for_a_run_that_uses_the_cache(server):
     assert rocmbundle.fetch(rocm="6.2").find("amdhip64")
     cleaner.join()
     assert cache.size() == 0
+
+
+def test_a_cache_that_cannot_be_written_serves_what_it_has(server, tmp_path):
+    whole = snapshot(rocmbundle.fetch(rocm="6.2", dest="first").path)
+    subprocess.run(["chmod", "-R", "a-w", tmp_path / "cache"], check=True)
+    as_anyone = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+
+    def fetch(*options):
+        return subprocess.run([*as_anyone, ROCMBUNDLE, "fetch", *options], capture_output=True, text=True)
+
+    for dest, options in (("online", []), ("offline", ["--offline"])):
+        assert fetch("--rocm", "6.2", "--dest", dest, *options).returncode == 0
+        assert snapshot(Path(dest)) == whole
+    assert "cannot use the cache in" in fetch("--rocm", "7.2.4").stderr
+
+
+def test_a_file_in_place_of_an_entry_is_replaced(tmp_path):
+    rocmbundle.fetch(rocm="6.2")
+    for entry in tmp_path.glob("cache/*/packages/*"):
+        shutil.rmtree(entry)
+        entry.touch()
+
+    assert rocmbundle.fetch(rocm="6.2", force=True).find("amdhip64")

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import in_chunks, needs_programs
-from rocmbundle.repo import xz
-from rocmbundle.repo.decoder import PIECE_SIZE
+from rocmbundle.repo import decoder, xz
+from rocmbundle.repo.decoder import PIECE_SIZE, Allowance
 from rocmbundle.repo.decompression import decompressed, zstd
 from rocmbundle.repo.streams import FormatError
 
@@ -64,7 +64,7 @@ def test_a_stream_that_expands_greatly_comes_in_bounded_chunks(compress):
 def test_blocks_come_out_in_order_whatever_memory_allows(
     monkeypatch, block_size, threads, chunk_size, memory
 ):
-    monkeypatch.setattr(xz, "_allowance", xz._Allowance(memory))
+    monkeypatch.setattr(xz, "_allowance", Allowance(memory))
     packed = xz_tool(TEXT, threads, f"--block-size={block_size}", "--check=sha256")
 
     assert b"".join(decompressed(in_chunks(packed, chunk_size))) == TEXT
@@ -88,7 +88,7 @@ def test_two_blocks_are_decoded_at_the_same_time(monkeypatch):
 @needs_programs("xz")
 @pytest.mark.parametrize("threads", ["-T1", "-T2"])
 def test_damaged_blocks_raise_only_our_error_and_give_their_memory_back(monkeypatch, threads):
-    monkeypatch.setattr(xz, "_allowance", xz._Allowance(1 << 20))
+    monkeypatch.setattr(xz, "_allowance", Allowance(1 << 20))
     packed = xz_tool(TEXT[:300], threads, "--block-size=100")
 
     for position in range(len(xz.MAGIC), len(packed)):
@@ -109,3 +109,23 @@ def test_a_dictionary_that_would_not_fit_in_memory_is_refused():
 
     with pytest.raises(FormatError, match=r"(?i)memory usage limit"):
         list(decompressed([bytes(packed)]))
+
+
+@pytest.mark.parametrize(("bits", "has_room"), [(23, True), (26, False)])
+@pytest.mark.parametrize("codec", ["xz", "zstd"])
+def test_only_a_stream_with_a_large_window_makes_others_wait(codec, bits, has_room):
+    if codec == "xz":
+        packed = lzma.compress(TEXT, filters=[{"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 1 << bits}])
+    else:
+        compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: bits})
+        packed = compressor.compress(TEXT) + compressor.flush()
+
+    def is_all_free():
+        is_taken = decoder._windows.take(decoder.LARGEST_WINDOW)
+        decoder._windows.give_back(decoder.LARGEST_WINDOW * is_taken)
+        return is_taken
+
+    with contextlib.closing(decompressed([packed])) as chunks:
+        next(chunks)
+        assert is_all_free() == has_room
+    assert is_all_free()

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -338,3 +339,18 @@ def test_a_link_is_followed_inside_its_package_and_refused_when_it_leads_out(cli
         assert not BUNDLE.exists()
     assert fetch_with("/opt/rocm-6.2.0/include/hip/hip_runtime.h").status == 0
     assert (BUNDLE / "include/hip/link.h").read_bytes() == (BUNDLE / "include/hip/hip_runtime.h").read_bytes()
+
+
+def test_a_lost_execute_bit_is_restored_and_an_edit_that_keeps_the_size_is_noticed(cli):
+    root = rocmbundle.fetch(rocm="6.2")
+    linker, header = root.tool("ld.lld"), root.header("hsa/hsa.h")
+    linker.chmod(0o644)
+
+    assert cli("fetch", "--rocm", "6.2").status == 0
+    assert os.access(linker, os.X_OK)
+    later = (time.time() + 1,) * 2
+    os.utime(header, later)
+    assert "already holds" in cli("fetch", "--rocm", "6.2").err
+    header.write_bytes(header.read_bytes().upper())
+    os.utime(header, later)
+    assert "hsa.h (changed since it was fetched)" in cli("fetch", "--rocm", "6.2").err

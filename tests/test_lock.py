@@ -81,6 +81,7 @@ def test_format_1_opens_whole(text):
         ("format = 1", "<<<<<<< HEAD", "is damaged"),
         ('"rocm/el8', '"../el8', "leaves the repository"),
         ("sha256:1", "md5:1", "not a checksum of a supported kind"),
+        ("900000", "9" * 400, "out of range"),
         ('["hsa"]', '["hsb"]', "unknown component"),
         ('"el8"', '"el6"', "no el6 build"),
         ('["hsa"]', "[" * 100_000, "is damaged"),
@@ -250,6 +251,43 @@ def test_other_host_libraries_fail_a_locked_fetch(cli, installed, tmp_path):
     assert cli("fetch", "--locked").status == 1, "that bundle is not the lock's"
 
 
+def test_a_host_file_that_is_gone_fails_a_locked_fetch(cli, installed, tmp_path):
+    shutil.copytree(installed / "usr", tmp_path / "usr", symlinks=True)
+    os.environ["LD_LIBRARY_PATH"] = str(tmp_path / "usr/lib64")
+    cli("lock", "--rocm", "6.2", "--distro", "jammy")
+    (tmp_path / "usr/share/libdrm/amdgpu.ids").unlink()
+    assert cli("fetch").status == 0
+
+    outcome = cli("fetch", "--locked")
+
+    assert (outcome.status, "share/libdrm/amdgpu.ids" in outcome.err) == (1, True)
+
+
+def test_the_command_in_the_error_makes_a_lock_that_covers_both(cli):
+    cli("lock", "--rocm", "6.2", "--component", "headers")
+    command = cli("fetch", "--locked", "--component", "lld").err.split("`")[1].split()
+
+    assert "rocm-llvm: added" in cli(*command[1:]).err
+    assert cli("fetch", "--locked", "--component", "lld,headers").status == 0
+    assert "rocm-llvm: removed" in cli("lock", "--component", "headers").err
+
+
+def test_a_choice_of_system_libraries_outlasts_a_change_of_distro(cli):
+    cli("lock", "--rocm", "6.2", "--component", "lld", "--distro", "jammy", "--os-libs", "repo")
+    cli("lock", "--distro", "noble")
+
+    assert Lock.read(LOCK).recipe.os_libs == "repo"
+
+
+def test_a_lock_is_checked_in_the_folder_that_it_was_made_from(cli, tmp_path):
+    os.environ["ROCMBUNDLE_MIRROR"] = str(tmp_path / "m")
+    mirror_of(tiny.rocm_packages("6.2.0"), tmp_path / "m", "rocm/rhel8/6.2/main")
+    cli("lock", "--rocm", "6.2", "--component", "headers")
+    mirror_of(tiny.rocm_packages("6.2.0"), tmp_path / "m")
+
+    assert cli("lock", "--check").status == 0
+
+
 def test_debs_that_were_locked_unchecked_or_with_another_key_need_that_said_again(cli):
     debs = ["--rocm", "6.2", "--distro", "jammy", "--component", "headers"]
     cli("lock", *debs, "--no-signatures")
@@ -258,7 +296,7 @@ def test_debs_that_were_locked_unchecked_or_with_another_key_need_that_said_agai
     assert cli("fetch", "--no-signatures").status == cli("lock").status == 0
 
     del os.environ["ROCMBUNDLE_KEY"]
-    assert "signed by a key that is unknown here" in cli("fetch").err
+    assert "signed by a key that is unknown or revoked" in cli("fetch").err
 
 
 def test_vendor_takes_only_the_locks_packages(cli, installed, publish, tmp_path):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -74,3 +76,9 @@ def test_no_part_of_a_release_is_silently_dropped(text):
     except UsageError:
         return
     assert str(release) == text.strip().removeprefix("-")
+
+
+def test_a_release_from_the_variable_of_amds_images_is_announced(cli):
+    os.environ["ROCM_VERSION"] = "6.2"
+
+    assert "$ROCM_VERSION asks for ROCm 6.2" in cli("fetch").err

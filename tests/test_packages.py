@@ -271,3 +271,19 @@ def test_links_lead_through_links_and_folders_and_loops_lead_nowhere():
     assert found == dict.fromkeys(
         ["p/llvm/bin/lld", "p/llvm/bin/ld.lld", "p/lib/llvm/bin/ld.lld", "p/bin/ld", "p/absolute"], files[0]
     )
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_too_much_text_in_names_is_refused(monkeypatch, kind):
+    monkeypatch.setattr(members, "LARGEST_NAMES", 1000)
+    package = Rpm("a", "1", "1", {f"opt/{'long' * 50}/{number}": b"" for number in range(6)})
+
+    with pytest.raises(FormatError, match="names of its members"):
+        collect(read([FORMATS[kind](package)]))
+
+
+def test_links_that_take_long_to_follow_are_refused():
+    links = {f"opt/{number}": "a/" * 2000 for number in range(100_000)}
+
+    with pytest.raises(FormatError, match="too many names"):
+        wanted_aliases(set(), links, lambda _: True, ["opt"])

@@ -194,6 +194,26 @@ def test_a_revoked_key_is_refused(cli, keys, tmp_path, subkey):
     assert cli(*HEADERS, "--key", tmp_path / "before.asc").status == 0
 
 
+@pytest.mark.parametrize("subkey", [False, True])
+def test_a_revocation_counts_though_another_copy_of_the_key_lacks_it(cli, keys, tmp_path, subkey):
+    key = keys.ring.new_key(f"two-copies-{subkey}", "cert", "never", year=2016)
+    amd_mirror(keys, keys.ring.signer(keys.ring.add_subkey(key, "sign", "never", year=2016), year=2020))
+    (tmp_path / "before.asc").write_bytes(keys.ring.export(key))
+    keys.ring.revoke(key, subkey=subkey)
+    (tmp_path / "after.asc").write_bytes(keys.ring.run("--export", key))
+
+    outcome = cli(*HEADERS, "--key", tmp_path / "before.asc", "--key", tmp_path / "after.asc")
+
+    assert_refused(outcome, "unknown or revoked")
+
+
+def test_an_inrelease_that_is_not_utf_8_is_refused(keys):
+    document = keys.ring.signer(keys.amd, year=2020, mode="--clearsign")(b"Label: caf\xe9\n")
+
+    with pytest.raises(FormatError, match="UTF-8"):
+        Signed.inline(document)
+
+
 def test_a_signature_over_md5_or_over_other_bytes_is_refused(cli, keys, pinned):
     genuine = keys.ring.signer(keys.amd, year=2020)
 
@@ -233,6 +253,18 @@ def test_one_signed_package_cannot_pass_for_another(cli, tmp_path):
     mirror = forge(tmp_path / "m", rpms, lambda data: other if b"hip-devel\0" in data else data)
 
     assert_refused(cli(*HEADERS, "--mirror", mirror), "is signed as hip-devel-asan")
+
+
+def test_nor_can_it_when_the_cache_has_its_bytes(cli, tmp_path):
+    rpms = header_packages()
+    packed = {rpm.name: rpm.to_bytes() for rpm in rpms}
+    honest = forge(
+        tmp_path / "a", rpms, lambda data: packed["hip-devel" if b"hip-devel\0" in data else "hsa-rocr-devel"]
+    )
+    assert cli(*HEADERS, "--mirror", honest, "--dest", tmp_path / "first").status == 0
+    mirror = forge(tmp_path / "b", rpms, lambda data: packed["hip-devel"])
+
+    assert_refused(cli(*HEADERS, "--mirror", mirror), "is signed as hip-devel")
 
 
 @pytest.mark.parametrize(

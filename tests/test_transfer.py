@@ -138,7 +138,7 @@ def test_a_server_that_gives_a_byte_at_a_time_is_given_up_on(cli, server):
     server.intercept = trickle
 
     assert "broke off" in cli("fetch", "--rocm", "6.2").err.partition("error: ")[2]
-    assert sum("/comgr-" in path for path in server.requests) == 102
+    assert sum("/comgr-" in path for path in server.requests) == 100
 
 
 @pytest.mark.parametrize("distro", ["el8", "jammy"])
@@ -180,6 +180,46 @@ def test_a_stale_index_is_asked_for_again_past_the_caches(server):
     server.intercept = stale_unless_told
 
     assert rocmbundle.fetch(rocm="6.2").release == (6, 2, 0)
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_rhel8_stands_in_when_the_index_under_el8_is_broken(tmp_path, status):
+    for folder in ("el8", "rhel8"):
+        mirror_of(tiny.rocm_packages("6.2.0"), tmp_path / "m", f"rocm/{folder}/6.2/main")
+
+    with serve(tmp_path / "m") as server:
+        server.intercept = lambda h: "/el8/" in h.path and "primary" in h.path and reply(h, status)
+        root = rocmbundle.fetch(rocm="6.2", component="headers", mirror=server.url)
+
+    assert "rocm/rhel8/" in (root.path / "bundle.json").read_text()
+
+
+@pytest.mark.parametrize(("asked", "pause"), [("1", "1"), ("86400", "1.5"), ("tomorrow", "0.005")])
+def test_a_busy_server_is_left_alone_as_long_as_it_asks_within_reason(cli, server, monkeypatch, asked, pause):
+    monkeypatch.setattr(http, "_LONGEST_PAUSE", 1.5)
+    server.intercept = lambda h: len(server.requests) == 1 and reply(h, 429, headers=[("Retry-After", asked)])
+
+    outcome = cli("fetch", "--rocm", "6.2", "--component", "headers", "--os-libs", "host")
+
+    assert (outcome.status, f"Trying again in {pause} s" in outcome.err) == (0, True)
+
+
+def test_a_failed_call_lets_go_of_the_cache_while_the_server_is_silent(cli, server):
+    reached, released = threading.Event(), threading.Event()
+
+    def stall_one_and_refuse_another(handler):
+        if "/hip-devel-" in handler.path:
+            reached.set()
+            return released.wait(60)
+        return "/hsa-rocr-devel-" in handler.path and reached.wait(60) and reply(handler, 401)
+
+    server.intercept = stall_one_and_refuse_another
+    assert cli("fetch", "--rocm", "6.2", "--component", "headers").status == 1
+    server.intercept = lambda _: False
+    outcome = cli("fetch", "--rocm", "6.2", "--component", "headers")
+    released.set()
+
+    assert (outcome.status, "Waiting for another run" in outcome.err) == (0, False)
 
 
 def test_an_index_labelled_as_gzip_encoded_keeps_its_checksum(server):

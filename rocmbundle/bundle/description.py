@@ -28,12 +28,14 @@ class Description:
     digests: Mapping[str, Digest]
     links: Mapping[str, str]
     owners: Mapping[str, Package]
+    programs: frozenset[str]
     signatures_checked: bool
 
     @classmethod
     def of(cls, plan: Plan, digests: Mapping[str, Digest], links: Mapping[str, str]) -> Description:
         owners = {path: file.package for path, file in plan.files.items() if file.package}
-        return cls(plan.recipe, digests, links, owners, plan.signatures_checked)
+        programs = frozenset(path for path, file in plan.files.items() if file.is_program)
+        return cls(plan.recipe, digests, links, owners, programs, plan.signatures_checked)
 
     @classmethod
     def read(cls, folder: Path) -> Description | None:
@@ -55,13 +57,17 @@ class Description:
 
     def keeps_to(self, lock: Lock) -> bool:
         """Whether it was made of nothing but what the lock names."""
-        sums = {name: checksum.partition(":")[2] for name, checksum in lock.host_files.items()}
-        libraries = {private_name(name, digits) for name, digits in sums.items()}
-        return set(self.owners.values()) <= set(lock.packages) and all(
-            path in self.owners or path in libraries or sums.get(path) == digest.sha256.hex()
+        from_host = {
+            path: f"sha256:{digest.sha256.hex()}"
             for path, digest in self.digests.items()
-            if not path.startswith(".")  # .gitignore and .info are our own
-        )
+            if path not in self.owners and not path.startswith(".")  # .gitignore and .info are our own
+        }
+        for name, checksum in lock.host_files.items():
+            # A library has been edited since, but its private name holds the checksum that it had.
+            if from_host.pop(private_name(name, checksum.partition(":")[2]), None):
+                from_host[name] = checksum
+        has_others = lock.other_host_files(self.recipe, from_host)
+        return set(self.owners.values()) <= set(lock.packages) and not has_others
 
     def to_json(self) -> bytes:
         files: dict[str, dict[str, object]] = {path: {"link": target} for path, target in self.links.items()}
@@ -71,6 +77,8 @@ class Description:
             files[path] = {"sha256": digest.sha256.hex(), "size": digest.size}
             if path in self.owners:
                 files[path]["package"] = numbers[self.owners[path]]
+            if path in self.programs:
+                files[path]["program"] = True
         data = {
             "format": FORMAT,
             **self.recipe.to_record(),
@@ -93,5 +101,6 @@ class Description:
             digests[path] = Digest(bytes.fromhex(entry["sha256"]), typed(entry["size"], int))
             if "package" in entry:
                 owners[path] = packages[entry["package"]]
+        programs = frozenset(path for path in digests if data["files"][path].get("program"))
         checked = typed(data.get("signatures_checked", False), bool)
-        return cls(Recipe.from_record(data), digests, links, owners, checked)
+        return cls(Recipe.from_record(data), digests, links, owners, programs, checked)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -20,12 +21,23 @@ _IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`
 
 
 def is_whole(folder: Path, description: Description) -> bool:
-    has_links = all(os.path.exists(folder / path) for path in description.links)
-    return has_links and not damaged_files(folder, description)
+    """Only a file that is newer than the description is hashed, so that asking is instant."""
+    if damaged_files(folder, description):
+        return False
+    written = (folder / FILE_NAME).stat().st_mtime_ns
+    return (
+        all(os.path.exists(folder / path) for path in description.links)
+        and all(os.stat(folder / path).st_mode & stat.S_IXUSR for path in description.programs)
+        and all(
+            os.stat(folder / path).st_mtime_ns <= written or sha256_of(folder / path) == digest.sha256
+            for path, digest in description.digests.items()
+            if path != _IGNORE_FILE
+        )
+    )
 
 
 def damaged_files(folder: Path, description: Description) -> list[str]:
-    """Those that are gone or have another size. Nothing is hashed, so that asking is instant."""
+    """Those that are gone or have another size."""
     return [
         path
         for path, digest in description.digests.items()
@@ -65,7 +77,7 @@ def _work_path(folder: Path) -> Path:
 def _work_folder(folder: Path) -> Iterator[Path]:
     """An empty folder beside the bundle. Only one run at a time has it, and may replace the bundle."""
     work = _work_path(folder)
-    with locked(work.with_name(f"{work.name}.lock"), transient=True):
+    with locked(work.with_name(f"{work.name}.lock"), str(folder), transient=True):
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir()
         try:
@@ -98,22 +110,25 @@ def _write_files(plan: Plan, folder: Path) -> None:
     links = {**plan.links, **plan.bare_names}
     for parent in {(folder / path).parent for path in (*files, *links)}:
         parent.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    try:
         # Hashing and copying are separate jobs, so that one large library keeps two cores busy.
         jobs = {
             path: (pool.submit(file.content.digest), pool.submit(_write_file, file, folder / path))
             for path, file in sorted(files.items(), key=lambda item: -item[1].content.size)
         }
-    for _, writing in jobs.values():
-        writing.result()
-    digests = {path: hashing.result() for path, (hashing, _) in jobs.items()}
+        for _, writing in jobs.values():
+            writing.result()
+        digests = {path: hashing.result() for path, (hashing, _) in jobs.items()}
+    finally:
+        pool.shutdown(cancel_futures=True)  # after Ctrl-C, nothing may write while the folder is deleted
     for path, target in links.items():
         (folder / path).symlink_to(target)
     (folder / FILE_NAME).write_bytes(Description.of(plan, digests, links).to_json())
 
 
 def _write_file(file: PlannedFile, path: Path) -> None:
-    file.content.write_to(path, 0o777 if file.elf or file.is_script else 0o666)
+    file.content.write_to(path, 0o777 if file.elf or file.is_program else 0o666)
 
 
 def _strangers(folder: Path, description: Description | None, below: str = "") -> Iterator[tuple[str, str]]:

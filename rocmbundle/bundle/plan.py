@@ -34,7 +34,7 @@ class PlannedFile:
     content: Content
     package: Package | None = None
     elf: Elf | None = None  # as it was before relocation
-    is_script: bool = False
+    is_program: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
     files = {path: _plain(found) for path, found in data.items()}
     for path in toolchain.files:
         files[path] = replace(
-            _plain(supply.take(root.path / path)), is_script=supply.members[path].executable
+            _plain(supply.take(root.path / path)), is_program=supply.members[path].executable
         )
     for binary in binaries.values():
         for path, source in binary.found.companions.items():
@@ -171,10 +171,10 @@ def _data_files(supply: Supply, component: Component) -> Iterator[tuple[str, Fou
     root = supply.root
     for marker, destination in component.folders.items():
         folder = root.locate(marker).parent
-        for source in filter(os.path.isfile, folder.rglob("*")):
+        for source in filter(os.path.isfile, sorted(folder.rglob("*"))):
             yield f"{destination}/{source.relative_to(folder)}", supply.take(source)
     for pattern in component.files:
-        for source in filter(os.path.isfile, root.path.glob(pattern)):
+        for source in filter(os.path.isfile, sorted(root.path.glob(pattern))):
             yield str(source.relative_to(root.path)), supply.take(source)
 
 
@@ -192,14 +192,15 @@ def _plain(found: Found) -> PlannedFile:
 
 
 def _relocated(binary: Binary, providers: Mapping[str, str]) -> PlannedFile:
+    is_library = posixpath.dirname(binary.path) == _LIBRARY_FOLDER
     content = relocate(
         binary,
         providers,
         also_search=[_LIBRARY_FOLDER],  # for what it opens at run time, even if it links to nothing here
-        soname=binary.name if posixpath.dirname(binary.path) == _LIBRARY_FOLDER else None,
+        soname=binary.name if is_library else None,
         plain_stack=True,  # glibc 2.41 refuses to dlopen a library that asks for an executable stack
     )
-    return PlannedFile(content, binary.found.package, binary.elf)
+    return PlannedFile(content, binary.found.package, binary.elf, is_program=not is_library)
 
 
 def _bare_names(binaries: Mapping[str, Binary]) -> dict[str, str]:

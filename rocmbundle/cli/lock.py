@@ -9,7 +9,9 @@ from rocmbundle.cli.source_options import add_source_options, source_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--check", action="store_true", help="write nothing, and fail if the lock is missing or stale"
+        "--check",
+        action="store_true",
+        help="write nothing, and fail if the lock is missing or stale; also --locked",
     )
     add_source_options(parser)
 

@@ -13,6 +13,10 @@ class RepositoryError(RocmBundleError):
     """A server or mirror cannot be reached, or holds something unusable."""
 
 
+class ServerError(RepositoryError):
+    """A server answers with an error of its own, such as 503."""
+
+
 class TransferError(RepositoryError):
     """A file is absent, cut or unlike its index: reading the index again may cure it."""
 

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import fcntl
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+log = logging.getLogger(__name__)
+
 
 @contextmanager
-def locked(path: Path, *, shared: bool = False, transient: bool = False) -> Iterator[None]:
+def locked(path: Path, label: str, *, shared: bool = False, transient: bool = False) -> Iterator[None]:
     """Hold a lock, which ends with the process at the latest. A transient one leaves no file behind."""
     while True:
         with path.open("a+b") as file:
-            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            try:
+                fcntl.flock(file, kind | fcntl.LOCK_NB)
+            except BlockingIOError:
+                log.info("Waiting for another run that uses %s.", label)
+                fcntl.flock(file, kind)
             if not _still_names(path, file.fileno()):
                 continue  # its last holder deleted it while we waited
             try:
@@ -28,7 +36,7 @@ def locked(path: Path, *, shared: bool = False, transient: bool = False) -> Iter
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
     """Replace a file in one step, or leave it as it was."""
     partial = path.with_name(f"{path.name}.partial")
-    with locked(partial):
+    with locked(partial, path.name):
         try:
             with partial.open("wb") as output:
                 output.writelines(chunks)

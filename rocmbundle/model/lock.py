@@ -47,6 +47,10 @@ class Lock:
                 raise LockError(f"{path} has format {data['format']}, from a newer rocmbundle. Upgrade it.")
             return cls._from_record(data)
 
+    @property
+    def build(self) -> Build:
+        return Build.of(typed(self.recipe.release, Release), self.recipe.distro)
+
     def to_toml(self) -> bytes:
         tables: list[tuple[str, Mapping[str, object]]] = [
             ("# Written by `rocmbundle lock`. Commit it.", {"format": FORMAT, **self.recipe.to_record()}),
@@ -69,11 +73,25 @@ class Lock:
         pairs: list[tuple[str, object, object]] = [
             ("--rocm", ours.release, asked.release),
             ("--distro", ours.distro, asked.distro),
-            ("--os-libs", ours.os_libs, asked.os_libs),
         ]
+        if ours.distro == asked.distro:  # otherwise this only follows from that
+            pairs.append(("--os-libs", ours.os_libs, asked.os_libs))
         if exact or not set(asked.components) <= set(ours.components):
             pairs.append(("--component", ",".join(ours.components), ",".join(asked.components)))
         return [f"it is for {option} {old}, not {new}" for option, old, new in pairs if old != new]
+
+    def command_to_cover(self, asked: Recipe) -> str:
+        """Every word of it comes from the manifests or is a number."""
+        components = ",".join(dict.fromkeys([*self.recipe.components, *asked.components]))
+        return (
+            f"rocmbundle lock --rocm {asked.release} --distro {asked.distro} --os-libs {asked.os_libs} "
+            f"--component {components}"
+        )
+
+    def other_host_files(self, recipe: Recipe, taken: Mapping[str, str]) -> list[str]:
+        """Those that differ from the locked ones. With fewer components, some may be absent."""
+        absent = self.host_files.keys() - taken.keys() if recipe.components == self.recipe.components else ()
+        return [*absent, *(name for name, _ in taken.items() - self.host_files.items())]
 
     @classmethod
     def _from_record(cls, data: Any) -> Lock:
@@ -85,6 +103,8 @@ class Lock:
         packages = tuple(map(Package.from_record, data["packages"]))
         for package in packages:
             valid_location(package.path)
+            if not 0 <= package.size < 1 << 63:
+                raise ValueError(f"the size of {package.name} is out of range")
             if valid_checksum(*package.checksum.partition(":")[::2]) != package.checksum:
                 raise ValueError(f"the checksum of {package.name} is not in lower case")
         files = data.get("host_files", ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from rocmbundle.model.toml import read_toml
 from rocmbundle.runtime import Release
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import is_planted
+
+log = logging.getLogger(__name__)
 
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _PLACES = ("mirror", "os-mirror", "key")
@@ -61,6 +64,8 @@ def gather_options(project: Path, environ: Mapping[str, str], **arguments: objec
                     values[name] = _anchor(parse(value), base) if key in _PLACES else parse(value)
                 except UsageError as error:
                     raise UsageError(f"{label}{error}") from None
+                if label.startswith("$ROCM_VERSION"):  # AMD's container images set it
+                    log.info("$ROCM_VERSION asks for ROCm %s.", values[name])
                 break
     return Options(**values)
 

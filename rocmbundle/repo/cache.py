@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,26 +32,25 @@ class Cache:
         chosen = environ.get("ROCMBUNDLE_CACHE", "").strip()
         base = Path(os.path.expanduser(chosen)) if chosen else platformdirs.user_cache_path("rocmbundle")
         self.folder = base.absolute()
+        layout = self.folder / _LAYOUT
+        # Such as one that is part of a container's image. It serves what it has.
+        self._is_read_only = layout.is_dir() and not os.access(layout, os.W_OK)
 
     @contextmanager
     def in_use(self, *, alone: bool = False) -> Iterator[None]:
         """Keeps clean() away while a run reads from the cache."""
         with ExitStack() as stack:
             with self._explaining():
-                (self.folder / _LAYOUT).mkdir(parents=True, exist_ok=True)
-                stack.enter_context(locked(self.folder / _LAYOUT / "in-use", shared=not alone))
+                stack.enter_context(self._locked("in-use", "the cache", shared=not alone))
             yield
 
     @contextmanager
-    def entry(self, kind: str, key: str) -> Iterator[Path]:
+    def entry(self, kind: str, key: str, label: str = "an index") -> Iterator[Path]:
         """The place of an entry, which nobody else uses during the block."""
         name = hashlib.sha256(os.fsencode(key)).hexdigest()
-        locks, entries = self.folder / _LAYOUT / "locks", self.folder / _LAYOUT / kind
-        with self._explaining():
-            for folder in (locks, entries):
-                folder.mkdir(parents=True, exist_ok=True)
-            with locked(locks / name):
-                yield entries / name
+        with self._explaining(), self._locked(f"locks/{name}", label):
+            (self.folder / _LAYOUT / kind).mkdir(exist_ok=True)
+            yield self.folder / _LAYOUT / kind / name
 
     def summary(self, origin: str, checksum: str, download: Callable[[], Summary]) -> Summary:
         """Of the index with this checksum. Only the latest is kept, since a distribution's changes daily."""
@@ -61,7 +60,7 @@ class Cache:
                 if (data := read_sealed(path)).startswith(label):
                     return Summary.from_bytes(data[len(label) :])
             summary = download()
-            write_sealed(path, label + summary.to_bytes())
+            self._keep(path, label + summary.to_bytes())
             return summary
 
     def pins(self, scope: str) -> list[Package]:
@@ -79,7 +78,7 @@ class Cache:
                     package = replace(package, signed_by=package.signed_by or old.signed_by, sonames=sonames)
                 merged = {package.name: package, **merged}
             records = [package.to_record() for package in merged.values()]
-            write_sealed(path, json.dumps(records).encode())
+            self._keep(path, json.dumps(records).encode())
 
     def size(self) -> int:
         """In bytes."""
@@ -102,6 +101,17 @@ class Cache:
                 else:
                     entry.unlink()
         return size
+
+    def _locked(self, name: str, label: str, *, shared: bool = False) -> AbstractContextManager[None]:
+        if self._is_read_only:
+            return nullcontext()
+        path = self.folder / _LAYOUT / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return locked(path, label, shared=shared)
+
+    def _keep(self, path: Path, data: bytes) -> None:
+        if not self._is_read_only:
+            write_sealed(path, data)
 
     def _entries(self) -> list[Path]:
         paths = self.folder.glob("v*/*/*")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, as_completed
 from contextlib import suppress
@@ -59,9 +60,10 @@ class Client:
         self._repositories = repositories
         self._scope = scope
         self._access = access
-        self._mirror = open_mirror(mirror or server.url, server.option, offline=access.offline)
         self._workers = Workers(_PARALLEL_DOWNLOADS)
-        self.transfers = Transfers(self._mirror, access.progress, self._workers.stopped)
+        stopped = threading.Event()
+        self._mirror = open_mirror(mirror or server.url, server.option, stopped, offline=access.offline)
+        self.transfers = Transfers(self._mirror, access.progress, stopped)
         self.trust = None if access.own_keys is None else Trust(server, access.own_keys, self.transfers)
         self._discovery = Discovery(server.name, self.transfers, access.cache, self.trust)
         self._reading: list[Future[Index]] = []
@@ -70,6 +72,7 @@ class Client:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.transfers.stop()
         self._workers.stop()
         if self._mirror:
             self._mirror.close()
@@ -117,9 +120,10 @@ class Client:
             return LockError(f"{FILE_NAME} lacks {what}. {RELOCK}")
         return None if self.is_online else OfflineError(f"the cache lacks {what}. {GO_ONLINE}")
 
-    def changes(self, packages: Iterable[Package]) -> list[str]:
+    def changes(self, packages: Sequence[Package]) -> list[str]:
         """What has become of those that the server no longer lists as they are."""
-        indexes = [self._discovery.index(repository, fresh=True) for repository in self._repositories]
+        repositories = (_where_locked(repository, packages) for repository in self._repositories)
+        indexes = [self._discovery.index(repository, fresh=True) for repository in repositories]
         changes = []
         for package in packages:
             with self.transfers.blaming("", "a usable repository"):
@@ -183,3 +187,12 @@ class Client:
         if self.trust:
             self.trust.check_signer(unpacked.package.signed_by, name)
         return unpacked
+
+
+def _where_locked(repository: Repository, packages: Sequence[Package]) -> Repository:
+    """A server may have both el8/ and rhel8/. The one that the packages came from is asked first."""
+    folders = sorted(
+        repository.folders,
+        key=lambda folder: not any(each.path.startswith(f"{folder}/") for each in packages),
+    )
+    return replace(repository, folders=tuple(folders))

@@ -8,7 +8,7 @@ from contextlib import closing
 from itertools import count
 
 from rocmbundle.repo.decompression import decompressed
-from rocmbundle.repo.members import Entry, File, HardLink, Link, check_count, member_name
+from rocmbundle.repo.members import Entry, File, HardLink, Link, budget_for_names, check_count, member_name
 from rocmbundle.repo.streams import Ahead, FormatError, Reader, drain
 
 _MAGIC = b"!<arch>\n"
@@ -68,12 +68,14 @@ def _seek_data(package: Reader) -> int:
 def _read_tar(archive: Reader) -> Iterator[Entry]:
     file = _Forward(archive)
     tar = tarfile.TarFile(fileobj=file, encoding="utf-8", errors="replace")  # type: ignore[arg-type]
+    names = budget_for_names()
     for number in count(1):
         info = tar.next()
         if info is None:
             break
         tar.members.clear()  # type: ignore[attr-defined]
         check_count(number)
+        names.spend(len(info.name) + len(info.linkname))
         name = member_name(info.name)
         if info.issparse() or info.size < 0:
             raise FormatError(f"its member {name} is sparse or damaged")

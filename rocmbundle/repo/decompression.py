@@ -10,7 +10,7 @@ from lzma import LZMAError
 from isal import igzip_lib
 
 from rocmbundle.repo import xz
-from rocmbundle.repo.decoder import decode
+from rocmbundle.repo.decoder import decode, window
 from rocmbundle.repo.streams import FormatError, Reader
 
 if sys.version_info >= (3, 14):
@@ -18,10 +18,19 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+
+def _decode_zstd(packed: Reader) -> Iterator[bytes]:
+    header = packed.peek(18).ljust(18, b"\0")
+    is_one_segment = header[4] & 0x20
+    size = zstd.get_frame_info(header).decompressed_size if is_one_segment else None
+    with window(size or (8 + header[5] % 8) << header[5] // 8 + 7):
+        yield from decode(zstd.ZstdDecompressor(), packed)
+
+
 # Each reads one stream, and leaves what follows it.
 _CODECS: dict[bytes, Callable[[Reader], Iterator[bytes]]] = {
     xz.MAGIC: xz.decode_stream,
-    b"\x28\xb5\x2f\xfd": lambda packed: decode(zstd.ZstdDecompressor(), packed),
+    b"\x28\xb5\x2f\xfd": _decode_zstd,
     b"\x1f\x8b": lambda packed: decode(igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), packed),
     b"BZh": lambda packed: decode(bz2.BZ2Decompressor(), packed),
 }

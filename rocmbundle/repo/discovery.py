@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError
+from rocmbundle.model.errors import AbsentError, RepositoryError, ServerError, TransferError
 from rocmbundle.model.sources import Repository
 from rocmbundle.repo.apt import AptIndex, parse_release, summarize_packages
 from rocmbundle.repo.cache import Cache
@@ -42,29 +42,39 @@ class Discovery:
 
     def index(self, repository: Repository, *, fresh: bool) -> Index:
         """`fresh` asks past the caches on the way, which are known to answer 404 for a file that exists."""
-        misses = {}
+        misses: dict[str, str] = {}
         for is_fresh in sorted({fresh, True}):
-            for path, probe in self._probes(repository, is_fresh):
+            failures: list[RepositoryError] = []
+            for folder in repository.folders:
                 try:
-                    listing = probe(self.transfers.document(path, fresh=is_fresh))
-                except AbsentError as error:
-                    misses[path] = str(error)
-                except FormatError as error:
-                    misses[path] = f"{self.transfers.describe(path)} is not an index: {error}"
-                else:
-                    return self._read_any(path, listing, is_fresh)
+                    if index := self._index_in(folder, repository.suite, is_fresh, misses):
+                        return index
+                except RepositoryError as error:
+                    if not (failures or isinstance(error, (ServerError, TransferError))):
+                        raise
+                    failures.append(error)  # the next folder may be in order
+            if failures:
+                raise failures[0]
         raise NoIndexError("\n".join(f"  {miss}" for miss in misses.values()))
 
-    def _probes(
-        self, repository: Repository, fresh: bool
-    ) -> Iterator[tuple[str, Callable[[bytes], _Listing]]]:
-        for folder in repository.folders:
-            if repository.suite is None:
-                yield f"{folder}/repodata/repomd.xml", partial(self._repomd, folder)
+    def _index_in(self, folder: str, suite: str | None, fresh: bool, misses: dict[str, str]) -> Index | None:
+        probes = {f"{folder}/repodata/repomd.xml": partial(self._repomd, folder)}
+        if suite is not None:
+            suite = f"{folder}/dists/{suite}"
+            probes = {
+                f"{suite}/InRelease": partial(self._in_release, folder, suite),
+                f"{suite}/Release": partial(self._release, folder, suite, fresh),
+            }
+        for path, probe in probes.items():
+            try:
+                listing = probe(self.transfers.document(path, fresh=fresh))
+            except AbsentError as error:
+                misses[path] = str(error)
+            except FormatError as error:
+                misses[path] = f"{self.transfers.describe(path)} is not an index: {error}"
             else:
-                suite = f"{folder}/dists/{repository.suite}"
-                yield f"{suite}/InRelease", partial(self._in_release, folder, suite)
-                yield f"{suite}/Release", partial(self._release, folder, suite, fresh)
+                return self._read_any(path, listing, fresh)
+        return None
 
     def _repomd(self, folder: str, text: bytes) -> _Listing:
         """It need not be signed, since each RPM is."""
@@ -84,10 +94,11 @@ class Discovery:
         return self._suite(folder, suite, "Release", Signed.detached(text, signatures))
 
     def _suite(self, folder: str, suite: str, name: str, release: Signed) -> _Listing:
+        files = parse_release(release.content, suite)
         where = self.transfers.describe(f"{suite}/{name}")
         signer = self.trust.signer_of(release, where) if self.trust else None
         as_index = partial(AptIndex, repository=self.server_name, folder=folder, signed_by=signer)
-        return _Listing(parse_release(release.content, suite), summarize_packages, as_index)
+        return _Listing(files, summarize_packages, as_index)
 
     def _read_any(self, origin: str, listing: _Listing, fresh: bool) -> Index:
         """AMD's Packages.gz has lagged behind its InRelease for days, so each form gets its turn."""

@@ -11,7 +11,7 @@ import deflate
 
 from rocmbundle.model.manifests import matcher
 from rocmbundle.repo.links import wanted_aliases
-from rocmbundle.repo.members import LARGEST_PACKAGE, Entry, File, HardLink, Link
+from rocmbundle.repo.members import LARGEST_PACKAGE, Budget, Entry, File, HardLink, Link
 from rocmbundle.repo.streams import FormatError
 
 # Gives the key that signed the package, if that is known, and its members. It raises unless all was well.
@@ -24,6 +24,7 @@ class Listing:
 
     keep: list[str]
     signed_by: str | None = None
+    signed_as: str | None = None  # the name and version that the signature covers
     names: dict[str, int] = field(default_factory=dict)
     aliases: dict[str, int] = field(default_factory=dict)
     executables: list[bool] = field(default_factory=list)
@@ -63,7 +64,7 @@ def _store(
     stored: dict[str, int] = {}
     files: dict[str, str] = {}
     links = {}
-    room = LARGEST_PACKAGE
+    room = Budget(LARGEST_PACKAGE, f"it unpacks to more than {LARGEST_PACKAGE >> 30} GiB")
     for member in members:
         if isinstance(member, Link):
             links[member.name] = member.target
@@ -72,8 +73,7 @@ def _store(
                 raise FormatError(f"its hard link {member.name} leads to no file")
             files[member.name] = files[member.target]
         else:
-            if (room := room - member.size) < 0:
-                raise FormatError(f"it unpacks to more than {LARGEST_PACKAGE >> 30} GiB")
+            room.spend(member.size)
             files.update(dict.fromkeys(member.names, member.names[0]))
             if any(map(is_wanted, member.names)):
                 stored[member.names[0]] = len(listing.crcs)

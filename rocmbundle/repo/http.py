@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import ssl
-import time
+import threading
 from collections.abc import Generator
 from functools import cached_property
+from itertools import count
 from typing import Any
 from urllib.parse import SplitResult, quote, unquote_to_bytes
 
@@ -16,18 +18,29 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from rocmbundle.model.content import READ_SIZE
-from rocmbundle.model.errors import AbsentError, RepositoryError, TransferError, without_credentials
+from rocmbundle.model.errors import (
+    AbsentError,
+    RepositoryError,
+    ServerError,
+    TransferError,
+    without_credentials,
+)
+
+log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = (15, 30)  # to connect, and between two reads
-_MOST_RESUMES = 50
-_MOST_FRUITLESS_RESUMES = 3  # in a row
-_RETRIES = urllib3.Retry(
-    total=3,
-    backoff_factor=0.25,
-    status_forcelist=(408, 429, 500, 502, 503, 504),
-    raise_on_status=False,
-    respect_retry_after_header=False,  # a server could have us sleep for hours
-)
+_FIRST_PAUSE = 0.5  # seconds; it doubles with each failure in a row
+_LONGEST_PAUSE = 60  # or a Retry-After could have us sleep for hours
+_TRIES, _TRIES_WHEN_BUSY = 4, 7  # in a row, without progress
+_MOST_TRIES = 50
+_BUSY = (408, 429, 500, 502, 503, 504)
+
+
+class _SetbackError(Exception):
+    """A failure that may pass. `verdict` is raised if it does not."""
+
+    def __init__(self, verdict: RepositoryError, tries: int = _TRIES, least_pause: int = 0) -> None:
+        self.verdict, self.tries, self.least_pause = verdict, tries, least_pause
 
 
 class _Adapter(HTTPAdapter):
@@ -47,18 +60,18 @@ class _Adapter(HTTPAdapter):
 
 
 class HttpMirror:
-    def __init__(self, url: SplitResult, option: str) -> None:
+    def __init__(self, url: SplitResult, option: str, stopped: threading.Event) -> None:
         # The credentials leave the URL here, so that no message or log of requests can show them.
         self._base = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl().rstrip("/")
         self._option = option
+        self._stopped = stopped
         self._session = requests.Session()
         self._session.headers["Accept-Encoding"] = "identity"
         if url.username is not None:
             self._session.auth = requests.auth.HTTPBasicAuth(
                 unquote_to_bytes(url.username), unquote_to_bytes(url.password or "")
             )
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, _Adapter(max_retries=_RETRIES))
+        self._session.mount("https://", _Adapter())
 
     def describe(self, path: str) -> str:
         return f"{self._base}/{quote(path)}"
@@ -66,21 +79,26 @@ class HttpMirror:
     def read(self, path: str, *, fresh: bool = False) -> Generator[bytes]:
         """A download that breaks off is taken up where it stopped."""
         url = self.describe(path)
-        received = fruitless = 0
-        for _ in range(_MOST_RESUMES + 1):
-            fruitless += 1
+        received = in_a_row = 0
+        for tries in count(1):
             try:
                 for chunk in self._read_from(url, received, fresh):
                     received += len(chunk)
-                    fruitless = 0
+                    in_a_row = 0
                     yield chunk
                 return
+            except _SetbackError as error:
+                setback = error
             except (OSError, urllib3.exceptions.HTTPError) as error:
-                cause = _root_cause(error)
-            if fruitless >= _MOST_FRUITLESS_RESUMES:
-                break
-            time.sleep(fruitless * _RETRIES.backoff_factor)
-        raise TransferError(f"the download of {url} broke off: {cause}")
+                verdict = TransferError(f"the download of {url} broke off: {_root_cause(error)}")
+                setback = _SetbackError(verdict)
+            in_a_row += 1
+            if in_a_row >= setback.tries or tries >= _MOST_TRIES or self._stopped.is_set():
+                raise setback.verdict
+            pause = min(max(_FIRST_PAUSE * 2 ** (in_a_row - 1), setback.least_pause), _LONGEST_PAUSE)
+            log.info("Trying again in %g s: %s", pause, str(setback.verdict).partition("\n")[0])
+            if self._stopped.wait(pause):
+                raise setback.verdict
 
     def close(self) -> None:
         self._session.close()
@@ -107,7 +125,8 @@ class HttpMirror:
                 if isinstance(error, requests.exceptions.SSLError)
                 else f"Check the network and $HTTPS_PROXY, or name a mirror or a folder with {self._option}."
             )
-            raise RepositoryError(f"cannot reach {url}: {_root_cause(error)}\n{advice}") from None
+            verdict = RepositoryError(f"cannot reach {url}: {_root_cause(error)}\n{advice}")
+            raise _SetbackError(verdict) from None
 
     def _check_status(self, response: requests.Response, url: str) -> None:
         answer = f"{url} answered {response.status_code} {response.reason}"
@@ -124,7 +143,11 @@ class HttpMirror:
         if response.status_code == 416:
             raise TransferError(f"{answer}: it has changed during the download")
         if response.status_code not in (200, 206):
-            raise RepositoryError(f"{answer}\nTry again later, or name another mirror with {self._option}.")
+            verdict = ServerError(f"{answer}\nTry again later, or name another mirror with {self._option}.")
+            if response.status_code not in _BUSY:
+                raise verdict
+            asked = re.fullmatch(r"[0-9]{1,9}", response.headers.get("Retry-After", "").strip())
+            raise _SetbackError(verdict, _TRIES_WHEN_BUSY, int(asked[0]) if asked else 0)
 
 
 def _first_byte(response: requests.Response) -> int:

@@ -13,7 +13,7 @@ from rocmbundle.repo.members import LARGEST_PACKAGE
 from rocmbundle.repo.streams import FormatError
 
 LARGEST_INDEX = 8 << 30  # unpacked
-LARGEST_RECORD = 64 << 20
+LARGEST_RECORD = 16 << 20
 
 
 class Index(Protocol):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping
 
-from rocmbundle.repo.members import LONGEST_PATH, MOST_MEMBERS
+from rocmbundle.repo.members import LARGEST_NAMES, LONGEST_PATH, Budget
 from rocmbundle.repo.streams import FormatError
 
 _MOST_HOPS = 40  # as in Linux
-_MOST_ALIASES = 4 * MOST_MEMBERS
+_MOST_WORK = 4 * LARGEST_NAMES  # in characters of the paths that are put together
+_LEAST_WORK = 100  # for one path
 
 
 def wanted_aliases(
@@ -19,27 +20,25 @@ def wanted_aliases(
 
     Raises FormatError for a wanted link that leads out of the top folders. One that dangles is left out.
     """
-    targets = {link: target for link in links if (target := _resolve(link, links)) is not None}
+    work = Budget(_MOST_WORK, "its links give its files too many names")
+    targets = {link: target for link in links if (target := _resolve(link, links, work)) is not None}
     for link, target in targets.items():
         if is_wanted(link) and target.partition("/")[0] not in tops:
             raise FormatError(f"its link {link} -> {links[link]!r} would leave the destination")
     to_files = {link: target for link, target in targets.items() if target in files}
     aliases = {link: target for link, target in to_files.items() if is_wanted(link)}
     names = sorted([*files, *to_files])
-    count = 0
     for link, target in targets.items():
         # "0" is the character after "/", so this range is what lies below a folder.
         below = names[bisect_left(names, f"{target}/") : bisect_left(names, f"{target}0")]
-        count += len(below)
-        if count > _MOST_ALIASES:
-            raise FormatError(f"its links give its files more than {_MOST_ALIASES:,} names")
+        work.spend(sum(map(len, below)) + len(below) * (len(link) + _LEAST_WORK))
         for name in below:
             if is_wanted(alias := link + name[len(target) :]):
                 aliases[alias] = to_files.get(name, name)
     return aliases
 
 
-def _resolve(path: str, links: Mapping[str, str]) -> str | None:
+def _resolve(path: str, links: Mapping[str, str], work: Budget) -> str | None:
     """The path with no link in it, taking the package's top for /. It is .. above that, None in a loop."""
     done: list[str] = []
     pending = path.split("/")[::-1]
@@ -51,7 +50,9 @@ def _resolve(path: str, links: Mapping[str, str]) -> str | None:
                 return part
             done.pop()
         elif part not in ("", "."):
-            target = links.get("/".join([*done, part]))
+            here = "/".join([*done, part])
+            target = links.get(here)
+            work.spend(len(here) + len(target or ""))
             if target is None:
                 done.append(part)
                 continue

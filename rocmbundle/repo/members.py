@@ -10,6 +10,7 @@ from rocmbundle.repo.streams import FormatError
 LARGEST_PACKAGE = 64 << 30  # packed, and unpacked
 MOST_MEMBERS = 250_000
 LONGEST_PATH = 4096
+LARGEST_NAMES = 32 << 20  # all together
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,22 @@ class HardLink:
 
 
 Entry = File | Link | HardLink
+
+
+class Budget:
+    """Raises FormatError once more than `limit` has been spent."""
+
+    def __init__(self, limit: int, complaint: str) -> None:
+        self._left, self._complaint = limit, complaint
+
+    def spend(self, amount: int) -> None:
+        self._left -= amount
+        if self._left < 0:
+            raise FormatError(self._complaint)
+
+
+def budget_for_names() -> Budget:
+    return Budget(LARGEST_NAMES, f"the names of its members take more than {LARGEST_NAMES >> 20} MiB")
 
 
 def member_name(path: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Generator
 from pathlib import Path
 from typing import Protocol
@@ -46,7 +47,7 @@ class FolderMirror:
         pass
 
 
-def open_mirror(location: str, option: str, *, offline: bool) -> Mirror | None:
+def open_mirror(location: str, option: str, stopped: threading.Event, *, offline: bool) -> Mirror | None:
     """None when it is offline and not a folder. `option` is the flag that sets it, for messages."""
     if "://" not in location:
         return FolderMirror(Path(location), option)
@@ -57,7 +58,7 @@ def open_mirror(location: str, option: str, *, offline: bool) -> Mirror | None:
         return None
     from rocmbundle.repo.http import HttpMirror  # requests is slow to import
 
-    return HttpMirror(url, option)
+    return HttpMirror(url, option, stopped)
 
 
 def _split_url(location: str, option: str) -> SplitResult:

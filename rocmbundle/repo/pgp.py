@@ -7,8 +7,8 @@ still ships packages of an expired key, and whoever stole a key could give a sig
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 
 from openpgp.composed import CleartextSignedMessage, DetachedSignature, SignedPublicKey, SignedPublicSubKey
 from openpgp.errors import Error
@@ -25,6 +25,11 @@ _KEY_BLOCK = re.compile(
 class Key:
     fingerprint: str
     signers: tuple[PublicKey, ...]  # itself, and the subkeys that it lets sign; none when it is revoked
+    revoked: frozenset[str]  # its own fingerprint, or those of subkeys
+
+    def without(self, revoked: Collection[str]) -> Key:
+        kept = tuple(each for each in self.signers if each.fingerprint.upper() not in revoked)
+        return replace(self, signers=() if self.fingerprint in revoked else kept)
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,9 @@ class Signed:
     def inline(cls, document: bytes) -> Signed:
         """Only the signed part of the document becomes the content."""
         try:
-            message, _ = CleartextSignedMessage.from_armor(_text(document).strip() + "\n")
-        except Error:
-            raise FormatError("it is not a signed message") from None
+            message, _ = CleartextSignedMessage.from_armor(document.decode("utf-8-sig").strip() + "\n")
+        except (Error, UnicodeError):
+            raise FormatError("it is not a signed message in UTF-8") from None
         return cls(message.signed_text().encode(), tuple(message.signatures()))
 
     @property
@@ -83,7 +88,7 @@ def parse_keys(data: bytes) -> list[Key]:
             found = [key for block in lines for key in SignedPublicKey.from_armor_many(block)[0]]
         else:
             found = SignedPublicKey.from_bytes_many(data)
-        keys = [Key(key.fingerprint.upper(), _signers(key)) for key in found]
+        keys = [_key(key) for key in found]
     except Error:
         keys = []
     if not keys:
@@ -91,18 +96,19 @@ def parse_keys(data: bytes) -> list[Key]:
     return keys
 
 
-def _signers(key: SignedPublicKey) -> tuple[PublicKey, ...]:
+def _key(key: SignedPublicKey) -> Key:
     primary = key.primary_key
+    signers, revoked = [primary], set()
     if any(_passes(each.verify_key, primary) for each in key.details.revocation_signatures):
-        return ()
-    return primary, *(_as_primary(subkey) for subkey in key.public_subkeys if _may_sign(primary, subkey))
-
-
-def _may_sign(primary: PublicKey, subkey: SignedPublicSubKey) -> bool:
-    """The fingerprint that we pin covers no subkey: anyone could append one to the file."""
-    own = [each for each in subkey.signatures if _passes(each.verify_subkey_binding, primary, subkey.key)]
-    is_revoked = any(each.typ() == "subkey-revocation" for each in own)
-    return not is_revoked and any(each.key_flags().sign for each in own)
+        revoked.add(primary.fingerprint.upper())
+    for subkey in key.public_subkeys:
+        # The fingerprint that we pin covers no subkey: anyone could append one to the file.
+        own = [each for each in subkey.signatures if _passes(each.verify_subkey_binding, primary, subkey.key)]
+        if any(each.typ() == "subkey-revocation" for each in own):
+            revoked.add(subkey.key.fingerprint.upper())
+        if any(each.key_flags().sign for each in own):
+            signers.append(_as_primary(subkey))
+    return Key(primary.fingerprint.upper(), tuple(signers), frozenset(revoked)).without(revoked)
 
 
 def _as_primary(subkey: SignedPublicSubKey) -> PublicKey:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from rocmbundle.repo.members import check_count, member_name
+from rocmbundle.repo.members import budget_for_names, check_count, member_name
 from rocmbundle.repo.streams import FormatError, Reader
 
 LARGEST_HEADER = 32 << 20
@@ -115,7 +115,8 @@ class _Tags:
 
 def _list_files(tags: _Tags) -> list[Listed]:
     folders = tags.texts(_FOLDERS)
-    paths = zip(tags.numbers(_FOLDER_NUMBERS), tags.texts(_BASE_NAMES), strict=True)
+    paths = list(zip(tags.numbers(_FOLDER_NUMBERS), tags.texts(_BASE_NAMES), strict=True))
+    budget_for_names().spend(sum(len(folders[number]) + len(name) for number, name in paths))
     columns = zip(
         (member_name(folders[number] + name) for number, name in paths),
         tags.numbers(_MODES),

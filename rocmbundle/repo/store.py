@@ -6,6 +6,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,24 +38,27 @@ def unpack(
     A package has one folder for each selection of files that was ever made of it. None is changed while it is
     whole, since other runs may be reading it.
     """
-    with cache.entry("packages", package.checksum) as entry:
+    signed_as = f"{package.name} {package.version}" if signed else None
+    with cache.entry("packages", package.checksum, package.name) as entry:
         partial = entry.with_suffix(".partial")
         for folder in sorted(entry.glob("*")):
             try:
                 listing = Listing(**json.loads(read_sealed(folder / _LISTING)))
-                if set(keep) <= set(listing.keep) and (listing.signed_by or not signed):
+                if set(keep) <= set(listing.keep) and signed_as in (None, listing.signed_as):
                     _check_files(folder, listing)
                     break
             except (OSError, ValueError):
                 _remove(folder)
         else:
-            folder = entry / hashlib.sha256(json.dumps([sorted(keep), signed]).encode()).hexdigest()[:16]
+            folder = entry / hashlib.sha256(json.dumps([sorted(keep), signed_as]).encode()).hexdigest()[:16]
             _remove(partial)
             partial.mkdir()
             try:
-                listing = extract(open_package, keep, partial)
+                listing = replace(extract(open_package, keep, partial), signed_as=signed_as)
                 write_sealed(partial / _LISTING, json.dumps(vars(listing)).encode())
-                entry.mkdir(exist_ok=True)
+                if not entry.is_dir():
+                    _remove(entry)
+                    entry.mkdir()
                 partial.rename(folder)
             finally:
                 _remove(partial)
@@ -76,5 +80,7 @@ def _check_files(folder: Path, listing: Listing) -> None:
             raise ValueError("damaged file")
 
 
-def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()  # damage may have made it a file

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
+from weakref import WeakSet
 
 from rocmbundle.model.errors import OfflineError, RepositoryError, SignatureError
 from rocmbundle.model.package import Package
@@ -28,6 +29,15 @@ class Transfers:
         self._mirror = mirror
         self._progress = progress
         self._stopped = stopped
+        self._streams: WeakSet[Ahead] = WeakSet()
+        self._lock = threading.Lock()
+
+    def stop(self) -> None:
+        """Whoever waits for a silent server gets an error at once, and so lets go of the cache."""
+        with self._lock:
+            self._stopped.set()
+            for stream in self._streams:
+                stream.close()
 
     def describe(self, path: str) -> str:
         return self._mirror.describe(path) if self._mirror else path
@@ -46,7 +56,7 @@ class Transfers:
                 if len(data) > LARGEST_DOCUMENT:
                     raise FormatError(f"it is larger than {LARGEST_DOCUMENT >> 20} MiB")
         if is_web_page(data):
-            raise FormatError("it is an HTML page")
+            raise FormatError("it is an HTML page, so a proxy or a log-in page may be in the way")
         return data
 
     @contextmanager
@@ -55,7 +65,11 @@ class Transfers:
 
         `title` goes into the log, and the shorter `label` onto the progress bar.
         """
-        with closing(Ahead(self._checked(file, title, label, fresh))) as chunks:
+        with self._lock:
+            if self._stopped.is_set():
+                raise CancelledError
+            self._streams.add(chunks := Ahead(self._checked(file, title, label, fresh)))
+        with closing(chunks):
             try:
                 yield chunks
             except (FormatError, SignatureError):
@@ -71,8 +85,6 @@ class Transfers:
             log.info("Downloading %s%s", title, "" if file.size is None else f" ({format_size(file.size)})")
             for chunk in checked(chunks, file.size, file.checksum, self.describe(file.path)):
                 received += len(chunk)
-                if self._stopped.is_set():
-                    raise CancelledError
                 if file.size is None and received > LARGEST_INDEX:
                     raise FormatError(f"it is larger than {LARGEST_INDEX >> 30} GiB")
                 yield chunk

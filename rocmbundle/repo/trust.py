@@ -13,6 +13,7 @@ from rocmbundle.repo.streams import FormatError
 from rocmbundle.repo.transfer import LARGEST_DOCUMENT, Transfers
 from rocmbundle.runtime.errors import UsageError
 
+_UNTRUSTED = "is signed by a key that is unknown or revoked"
 _ADD_KEY = "If you know that key to be right, pass its file with --key."
 _UNCHECKED = "If you trust its source all the same, pass --no-signatures."
 
@@ -33,7 +34,9 @@ class Trust:
 
     def __init__(self, server: Server, own_keys: Sequence[Key], transfers: Transfers) -> None:
         self._server = server
-        self._own_keys = own_keys
+        # A mirror may serve a copy of the key from before its revocation.
+        self._revoked = {fingerprint for key in own_keys for fingerprint in key.revoked}
+        self._own_keys = [key.without(self._revoked) for key in own_keys]
         self._transfers = transfers
         self._published: list[Key] = []
         self._lock = threading.Lock()
@@ -53,18 +56,16 @@ class Trust:
                 return key.fingerprint
         if any(map(signed.claims, keys)):
             raise BadSignatureError(f"{where} does not match its signature: it was changed after signing.")
-        raise SignatureError(
-            f"{where} is signed by a key that is unknown or revoked: {', '.join(signed.issuers)}\n"
-            f"{trouble}{_ADD_KEY}"
-        )
+        raise SignatureError(f"{where} {_UNTRUSTED}: {', '.join(signed.issuers)}\n{trouble}{_ADD_KEY}")
 
     def check_signer(self, fingerprint: str | None, what: str) -> None:
         """For a signature that was checked earlier, and of which the cache or the lock names the key."""
         if fingerprint is None:
-            raise SignatureError(f"{what} was taken with --no-signatures.\n{_UNCHECKED}")
-        own = {key.fingerprint for key in self._own_keys if key.signers}
-        if fingerprint not in own | self._server.fingerprints:
-            raise SignatureError(f"{what} is signed by a key that is unknown here: {fingerprint}\n{_ADD_KEY}")
+            remedy = f"If a lock names it, run `rocmbundle lock`. {_UNCHECKED}"
+            raise SignatureError(f"{what} was taken with --no-signatures.\n{remedy}")
+        own = {key.fingerprint for key in self._own_keys}
+        if fingerprint not in (own | self._server.fingerprints) - self._revoked:
+            raise SignatureError(f"{what} {_UNTRUSTED}: {fingerprint}\n{_ADD_KEY}")
 
     def published_keys(self) -> list[Key]:
         """The pinned keys, from the server's key file. Raises RepositoryError."""
@@ -83,4 +84,4 @@ class Trust:
                 raise FormatError(f"it does not hold {' or '.join(sorted(pinned))}")
         except FormatError as error:
             raise RepositoryError(f"{self._transfers.describe(path)} is not that key: {error}.") from None
-        return [key for key in keys if key.fingerprint in pinned]
+        return [key.without(self._revoked) for key in keys if key.fingerprint in pinned]

@@ -21,7 +21,6 @@ class Workers:
     def __init__(self, count: int) -> None:
         self._turns = threading.Semaphore(count)
         self._futures: list[Future[Any]] = []
-        self.stopped = threading.Event()
 
     def submit(self, work: Callable[..., T], *arguments: object, is_urgent: bool = False) -> Future[T]:
         """Unless it is urgent, the work gives way on the processors."""
@@ -35,7 +34,7 @@ class Workers:
                 if future.set_running_or_notify_cancel():
                     try:
                         future.set_result(work(*arguments))
-                    except Exception as error:  # noqa: BLE001 - raised again by future.result()
+                    except BaseException as error:  # noqa: BLE001 - raised again by future.result()
                         future.set_exception(error)
 
         self._futures.append(future)
@@ -43,6 +42,5 @@ class Workers:
         return future
 
     def stop(self) -> None:
-        """Work that watches `stopped` gets a moment to remove its partial files."""
-        self.stopped.set()
+        """Work that has begun gets a moment to remove its partial files."""
         wait([future for future in self._futures if not future.cancel()], timeout=_CLEAN_UP_SECONDS)

@@ -9,14 +9,13 @@ from __future__ import annotations
 import lzma
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from rocmbundle.model.content import READ_SIZE
-from rocmbundle.repo.decoder import PIECE_SIZE
+from rocmbundle.repo.decoder import LARGEST_WINDOW, PIECE_SIZE, Allowance, window
 from rocmbundle.repo.streams import FormatError, Reader
 
 if sys.version_info >= (3, 14):  # lzma-mt has no wheels
@@ -26,32 +25,13 @@ else:
     from lzma_mt import LZMADecompressor
 
 MAGIC = b"\xfd7zXZ\0"
-_DECODER_MEMORY = 129 << 20  # xz -9 needs half of that
+_DECODER_MEMORY = LARGEST_WINDOW + (1 << 20)
 _EDGE_SIZE = 12  # of a stream's header, and of its footer
 _HEADER_WITHOUT_CHECK = lzma.compress(b"", check=lzma.CHECK_NONE, preset=0)[:_EDGE_SIZE]
 _HAS_BOTH_SIZES = 0xC0
 
-
-class _Allowance:
-    """Memory for whole blocks, shared by all streams. Nobody waits for it: a block can also be streamed."""
-
-    def __init__(self, size: int) -> None:
-        self._left = size
-        self._lock = threading.Lock()
-
-    def take(self, size: int) -> bool:
-        with self._lock:
-            if size > self._left:
-                return False
-            self._left -= size
-            return True
-
-    def give_back(self, size: int) -> None:
-        with self._lock:
-            self._left += size
-
-
-_allowance = _Allowance(160 << 20)
+# For whole blocks. Nobody waits for it: a block can also be streamed.
+_allowance = Allowance(160 << 20)
 
 
 @dataclass(frozen=True)
@@ -71,6 +51,12 @@ class _Block:
     def memory(self) -> int:
         """With a dictionary, which a threaded encoder makes a third of the block."""
         return self.packed_size + self.size + self.size // 3
+
+    @property
+    def dictionary_size(self) -> int:
+        """The setting of the last filter, which padding and a checksum follow."""
+        setting = self.header[:-4].rstrip(b"\0")[-1]
+        return (2 | setting & 1) << setting // 2 + 11
 
     def decode(self, data: Iterable[bytes | memoryview]) -> Iterator[bytes]:
         """As the first block of a stream that has no checks."""
@@ -125,9 +111,10 @@ class _Decoders:
             yield from self._oldest()
         while not (block.memory and _allowance.take(block.memory)):
             if not self._pending:
-                yield from block.decode(
-                    packed.pieces(block.packed_size) if block.memory else _unsized_data(packed)
-                )
+                with window(block.dictionary_size):
+                    yield from block.decode(
+                        packed.pieces(block.packed_size) if block.memory else _unsized_data(packed)
+                    )
                 return
             yield from self._oldest()
         try:

@@ -43,7 +43,7 @@ def downloaded_plan(
     """A bundle of the order's packages, or of the lock's. Its sources last as long as the block."""
     with downloaded_supply(order, settings.options, lock, progress) as supply:
         plan = plan_bundle(supply, order.components, linked)
-        if lock and (changed := [name for name, _ in plan.host_files().items() - lock.host_files.items()]):
+        if lock and (changed := lock.other_host_files(plan.recipe, plan.host_files())):
             settings.refuse_if_locked(
                 "was made on a machine with other system libraries, which --os-libs host takes:\n"
                 f"{listing(changed)}\nWith --os-libs repo, a lock suits every machine."

@@ -57,8 +57,12 @@ def _resolve(order: Order, settings: Settings, progress: Progress) -> Lock:
 def _write(new: Lock, settings: Settings) -> None:
     write_whole(Path(os.path.realpath(settings.lock_path)), [new.to_toml()])
     before = {package.name: package for package in (settings.lock.packages if settings.lock else ())}
-    for package in sorted(new.packages):
-        if (old := before.get(package.name, package)) != package:
+    for name in sorted(before.keys() - {package.name for package in new.packages}):
+        log.info("%s: removed", name)
+    for package in sorted(new.packages) if before else ():
+        if (old := before.get(package.name)) is None:
+            log.info("%s: added %s", package.name, package.version)
+        elif old != package:
             change = (
                 "other bytes" if old.version == package.version else f"{old.version} -> {package.version}"
             )
@@ -80,7 +84,7 @@ def _check(lock: Lock, order: Order, settings: Settings, progress: Progress) -> 
     if findings:
         lines = listing([finding.replace("\n", "\n  ") for finding in findings], most=30)
         raise LockError(f"{settings.lock_path} is stale:\n{lines}\n{RELOCK}")
-    log.info("The lock is up to date.")
+    log.info("The lock fits the settings." if settings.options.offline else "The lock is up to date.")
 
 
 def _changes(lock: Lock, order: Order, settings: Settings, progress: Progress) -> list[str]:

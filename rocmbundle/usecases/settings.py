@@ -68,14 +68,16 @@ class Settings:
     def order(self, components: Sequence[Component] = (), release: Release | None = None) -> Order:
         """What the options leave open is as in the lock; failing that, `release` and the defaults count."""
         options = self.options
-        if locked := self.lock and self.lock.recipe:
-            same_build = options.distro in (None, locked.distro)
+        if self.lock:
+            locked = self.lock.recipe
+            usual = self.lock.build.distro.os_libs
+            keeps_os_libs = options.distro in (None, locked.distro) or locked.os_libs != usual
             options = replace(
                 options,
                 rocm=options.rocm or locked.release,
                 component=options.component or locked.components,
                 distro=options.distro or locked.distro,
-                os_libs=options.os_libs or (locked.os_libs if same_build else None),
+                os_libs=options.os_libs or (locked.os_libs if keeps_os_libs else None),
             )
         if (release := options.rocm or release) is None:
             release = newest_release(distro=options.distro)
@@ -94,11 +96,12 @@ class Settings:
         lock = self.required_lock() if self.options.locked else self.lock
         if lock is None or not (differences := lock.differences(order.recipe)):
             return lock
-        self.refuse_if_locked(f"does not fit what is asked for:\n{listing(differences)}")
+        remedy = f"To lock that, run `{lock.command_to_cover(order.recipe)}`."
+        self.refuse_if_locked(f"does not fit what is asked for:\n{listing(differences)}", remedy)
         return None
 
-    def refuse_if_locked(self, finding: str) -> None:
+    def refuse_if_locked(self, finding: str, remedy: str = RELOCK) -> None:
         """Under --locked a finding about the lock is an error, and otherwise a warning."""
         if self.options.locked:
-            raise LockError(f"{self.lock_path} {finding}\n{RELOCK}")
+            raise LockError(f"{self.lock_path} {finding}\n{remedy}")
         log.warning("%s %s\nGoing on all the same; --locked would stop here.", self.lock_path, finding)

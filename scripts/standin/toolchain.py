@@ -16,6 +16,8 @@ _PACKAGES = """
     libhsa-runtime-dev libamd-comgr-dev
 """.split()  # noqa: SIM905
 _MULTIARCH = "lib/x86_64-linux-gnu"
+_DEVICE_LIBS = "AMDDeviceLibs/AMDDeviceLibsConfig.cmake"
+_REDIRECTION = b'include("${CMAKE_CURRENT_LIST_DIR}/../../llvm/lib/cmake/%s")\n' % _DEVICE_LIBS.encode()
 _UP = b'get_filename_component(_IMPORT_PREFIX "${_IMPORT_PREFIX}" PATH)\n'
 
 
@@ -65,9 +67,12 @@ def _contents(runtime: Path, compiler: Path) -> dict[str, Members]:
             **_take(llvm, "lib/llvm", "lib/clang/*/lib/linux/libclang_rt.builtins-x86_64.a"),
             "lib/llvm/lib/libLLVM-15.so.1": others.pop("lib/libLLVM-15.so.1"),
             **_take(compiler / _MULTIARCH, "lib/llvm", "amdgcn/bitcode/*"),
-            **_take(compiler / "lib/cmake", "lib/cmake", "AMDDeviceLibs/*", edit=_with_bitcode_in_llvm),
+            f"lib/cmake/{_DEVICE_LIBS}": _REDIRECTION,
             **_take(compiler / "bin", "bin", "hip*"),
         },
+        "llvm-devel": _take(
+            compiler / "lib/cmake", "lib/llvm/lib/cmake", _DEVICE_LIBS, edit=_for_llvm_folder
+        ),
         "base": {"bin/rocm_agent_enumerator": b"#!/bin/sh\necho gfx000\n"},
         "sysdeps": {f"lib/rocm_sysdeps/{name}": each for name, each in others.items()},
     }
@@ -90,5 +95,5 @@ def _without_multiarch(cmake: bytes) -> bytes:
     return cmake
 
 
-def _with_bitcode_in_llvm(cmake: bytes) -> bytes:
-    return cmake.replace(_MULTIARCH.encode(), b"lib/llvm")
+def _for_llvm_folder(cmake: bytes) -> bytes:
+    return cmake.replace(f"/{_MULTIARCH}".encode(), b"")
