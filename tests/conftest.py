@@ -1,11 +1,14 @@
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import rocmbundle
 from guard import sitecustomize
+from helpers import LOADING_INIT, install, library_calling, make_wheel
 from rocmbundle.cli import main
 from rocmbundle.repo import http
 from rocmbundle.runtime import loader
@@ -26,6 +29,7 @@ STEERING_VARIABLES = (
     "HIP_",
     "TRITON_",
     "AMDGPU_",
+    "AUDITWHEEL_",
     "CONDA_PREFIX",
     "LD_LIBRARY_PATH",
     "SOURCE_DATE_EPOCH",
@@ -95,3 +99,36 @@ def installed(tmp_path_factory):
         rpm.members = {name: member for name, member in rpm.members.items() if ".build-id" not in name}
     repository.unpack(rpms, folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def hip(installed):
+    return installed / "opt/rocm-6.2.0/lib/libamdhip64.so.6"
+
+
+@pytest.fixture(scope="module")
+def package(hip):
+    extension = library_calling(hip, flags=["-Wl,-rpath,/build/machine/rocm/lib"])
+    return {"demo/__init__.py": LOADING_INIT, "demo/_ext.so": extension}
+
+
+@pytest.fixture
+def wheel(tmp_path, package):
+    return make_wheel(tmp_path / "dist", package)
+
+
+@pytest.fixture
+def bundle():
+    return rocmbundle.fetch(rocm="6.2")
+
+
+@pytest.fixture
+def vendored_site(tmp_path, bundle):
+    """Vendor a wheel of the files, install it, and take the bundle away."""
+
+    def vendor_and_install(files, *, wheel=None, **options):
+        output = rocmbundle.vendor(make_wheel(tmp_path / "dist", files, **(wheel or {})), **options)
+        shutil.rmtree(bundle.path)
+        return install(output, tmp_path / "site")
+
+    return vendor_and_install

@@ -27,6 +27,8 @@ SHARED_DATA = Path(__file__).parents[2] / "shared/data"
 needs_shared_data = pytest.mark.skipif(
     not SHARED_DATA.exists(), reason="the records of AMD's servers are not part of the project"
 )
+BUNDLE = "demo/third_party/rocm"
+CALL_EXTENSION = "import demo; result = demo.library.probe__ext()"
 LOADING_INIT = b'''"""A package that loads its library when imported."""
 import ctypes, os
 library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_ext.so"))
@@ -172,3 +174,37 @@ def snapshot(folder):
 def audited_tag(wheel):
     command = [sys.executable, "-m", "auditwheel", "show", "--json", wheel]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["overall_tag"]
+
+
+def description_in(wheel):
+    return json.loads(members_of(wheel)[f"{BUNDLE}/bundle.json"])
+
+
+# Sends itself a signal just before its Nth change to the disk, or prints how many it made.
+SELF_KILLING = """
+import itertools, os, signal, sys
+import rocmbundle.cli, rocmbundle.usecases.download, rocmbundle.usecases.fetch, rocmbundle.usecases.vendor
+signal.signal(signal.SIGINT, signal.default_int_handler)
+number, last, *arguments = sys.argv[1:]
+changes = itertools.count()
+def watch(event, details):
+    is_change = event in ("os.mkdir", "os.rename", "os.symlink", "os.remove", "os.rmdir", "ctypes.dlsym")
+    if (is_change or (event == "open" and details[2] & os.O_CREAT)) and next(changes) == int(last):
+        os.kill(os.getpid(), int(number))
+sys.addaudithook(watch)
+rocmbundle.cli.main(arguments)
+print(next(changes))
+"""
+
+
+def run_until(number, change, *arguments):
+    command = [sys.executable, "-B", "-c", SELF_KILLING, str(int(number)), str(change), *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def auditwheel_repair(wheel, folder, *arguments, **variables):
+    command = [sys.executable, "-m", "auditwheel", "repair", wheel, "-w", folder, *arguments]
+    path = f"{ROCMBUNDLE.parent}:{os.environ['PATH']}"
+    subprocess.run(command, env={**os.environ, "PATH": path, **variables}, capture_output=True, check=True)
+    (repaired,) = Path(folder).iterdir()
+    return repaired

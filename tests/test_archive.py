@@ -11,8 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import make_wheel
-from rocmbundle.model.content import Content
+from helpers import in_chunks, make_wheel
 from rocmbundle.model.errors import WheelError
 from rocmbundle.wheel import zipwriter
 from rocmbundle.wheel.compression import PIECE_SIZE, compress_piece
@@ -34,18 +33,24 @@ def mixture(seed, size):
 
 def write_zip(path, members, threads=2):
     with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
-        writer = zipwriter.ZipWriter(file, pool, lambda size: None)
-        digests = [writer.add(name, Content.of_bytes(data), WHEN, 0o100644) for name, data in members.items()]
+        writer = zipwriter.ZipWriter(file, 5, pool, lambda size: None)
+        digests = [
+            writer.add(zipwriter.Entry(name, WHEN, 0o100644, len(data)), in_chunks(data, PIECE_SIZE))
+            for name, data in members.items()
+        ]
         writer.finish()
     return digests
 
 
 @given(
-    st.lists(st.binary() | st.builds(mixture, st.integers(), st.integers(1, 400_000)), min_size=1, max_size=4)
+    st.lists(
+        st.binary() | st.builds(mixture, st.integers(), st.integers(1, 400_000)), min_size=1, max_size=4
+    ),
+    st.integers(1, 9),
 )
-def test_pieces_join_into_one_deflate_stream(pieces):
+def test_pieces_join_into_one_deflate_stream(pieces, level):
     joined = b"".join(
-        compress_piece(piece, last=number == len(pieces)) for number, piece in enumerate(pieces, 1)
+        compress_piece(piece, level, last=number == len(pieces)) for number, piece in enumerate(pieces, 1)
     )
 
     inflater = zlib.decompressobj(-15)
@@ -77,7 +82,7 @@ def test_members_of_any_size_read_back_the_same_for_any_number_of_threads(tmp_pa
 
 def test_more_members_than_sixteen_bits_count(tmp_path):
     with (tmp_path / "a.zip").open("wb") as file:
-        writer = zipwriter.ZipWriter(file, None, lambda size: None)
+        writer = zipwriter.ZipWriter(file, 5, None, lambda size: None)
         for number in range(70_000):
             writer.copy(zipwriter.Entry(str(number), WHEN, 0o100644, 0, zipfile.ZIP_STORED), [])
         writer.finish()

@@ -11,30 +11,10 @@ from pathlib import Path
 import pytest
 
 import rocmbundle
-from helpers import ROCMBUNDLE, reply, served_bytes, snapshot
+from helpers import ROCMBUNDLE, reply, run_until, served_bytes, snapshot
 from rocmbundle.model import files
 
 BUNDLE = Path("third_party/rocm")
-# Sends itself a signal just before its Nth change to the disk, or prints how many it made.
-SELF_KILLING = """
-import itertools, os, signal, sys
-import rocmbundle.cli, rocmbundle.usecases.download, rocmbundle.usecases.fetch, rocmbundle.usecases.lock
-signal.signal(signal.SIGINT, signal.default_int_handler)
-number, last, *arguments = sys.argv[1:]
-changes = itertools.count()
-def watch(event, details):
-    is_change = event in ("os.mkdir", "os.rename", "os.symlink", "os.remove", "os.rmdir", "ctypes.dlsym")
-    if (is_change or (event == "open" and details[2] & os.O_CREAT)) and next(changes) == int(last):
-        os.kill(os.getpid(), int(number))
-sys.addaudithook(watch)
-rocmbundle.cli.main(arguments)
-print(next(changes))
-"""
-
-
-def run_until(number, change, *arguments):
-    command = [sys.executable, "-B", "-c", SELF_KILLING, str(int(number)), str(change), *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

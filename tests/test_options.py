@@ -82,3 +82,28 @@ def test_a_release_from_the_variable_of_amds_images_is_announced(cli):
     os.environ["ROCM_VERSION"] = "6.2"
 
     assert "$ROCM_VERSION asks for ROCm 6.2" in cli("fetch").err
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("100MB", 10**8),
+        (" 100 mb", 10**8),
+        ("100M", 10**8),
+        ("1.5GB", 15 * 10**8),
+        ("100MiB", 100 << 20),
+        (512, 512),
+    ],
+)
+def test_a_size_is_read_as_people_write_it(options_from, text, size):
+    assert options_from(max_size=text).max_size == size
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"max_size": "1,5GB"}, {"max_size": "-1"}, {"max_size": "MB"}, {"lib_sdir": "/../x"}],
+    ids=str,
+)
+def test_a_size_or_a_folder_that_is_none_is_refused(options_from, arguments):
+    with pytest.raises(UsageError, match=r"--max-size|--lib-sdir"):
+        options_from(**arguments)

@@ -14,7 +14,7 @@ from rocmbundle.model.content import sha256_of
 from rocmbundle.model.errors import ElfError, MissingLibraryError
 from rocmbundle.model.package import Found
 
-_PRIVATE_MARK = re.compile(r"-[0-9a-f]{8}(?=\.so|$)")
+_PRIVATE_MARK = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Binary:
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
+
+    @property
+    def reason(self) -> str:
+        return f"needed by {self.needer.label}" if self.needer else ""
 
     def needs(self) -> list[Need]:
         return [Need(name, self) for name in self.elf.needed]

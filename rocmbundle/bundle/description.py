@@ -14,6 +14,7 @@ from rocmbundle.model.content import Digest
 from rocmbundle.model.errors import BundleError
 from rocmbundle.model.lock import Lock
 from rocmbundle.model.package import Package
+from rocmbundle.model.purl import Purl
 from rocmbundle.model.recipe import Recipe
 from rocmbundle.model.records import explaining_damage, typed
 
@@ -28,14 +29,16 @@ class Description:
     digests: Mapping[str, Digest]
     links: Mapping[str, str]
     owners: Mapping[str, Package]
+    purls: Mapping[str, Purl]
     programs: frozenset[str]
     signatures_checked: bool
 
     @classmethod
     def of(cls, plan: Plan, digests: Mapping[str, Digest], links: Mapping[str, str]) -> Description:
         owners = {path: file.package for path, file in plan.files.items() if file.package}
+        purls = {path: file.purl for path, file in plan.files.items() if file.purl}
         programs = frozenset(path for path, file in plan.files.items() if file.is_program)
-        return cls(plan.recipe, digests, links, owners, programs, plan.signatures_checked)
+        return cls(plan.recipe, digests, links, owners, purls, programs, plan.signatures_checked)
 
     @classmethod
     def read(cls, folder: Path) -> Description | None:
@@ -43,16 +46,21 @@ class Description:
         path = folder / FILE_NAME
         if not path.is_file():
             return None
+        with path.open("rb") as file:
+            return cls.parse(file.read(_LARGEST + 1), str(path), f"Move {folder} away and fetch again.")
+
+    @classmethod
+    def parse(cls, text: bytes, label: str, remedy: str) -> Description:
         with explaining_damage(
-            lambda cause: BundleError(
-                f"{path} is damaged, or is not rocmbundle's: {cause}\nMove {folder} away and fetch again."
-            )
+            lambda cause: BundleError(f"{label} is damaged, or is not rocmbundle's: {cause}\n{remedy}")
         ):
-            if path.stat().st_size > _LARGEST:
+            if len(text) > _LARGEST:
                 raise ValueError(f"larger than {_LARGEST >> 20} MiB")
-            data = json.loads(path.read_bytes())
+            data = json.loads(text)
             if typed(data["format"], int) > FORMAT:
-                raise BundleError(f"{path} has format {data['format']}, from a newer rocmbundle. Upgrade it.")
+                raise BundleError(
+                    f"{label} has format {data['format']}, from a newer rocmbundle. Upgrade it."
+                )
             return cls._from_json(data)
 
     def keeps_to(self, lock: Lock) -> bool:
@@ -77,6 +85,8 @@ class Description:
             files[path] = {"sha256": digest.sha256.hex(), "size": digest.size}
             if path in self.owners:
                 files[path]["package"] = numbers[self.owners[path]]
+            if path in self.purls:
+                files[path]["purl"] = str(self.purls[path])
             if path in self.programs:
                 files[path]["program"] = True
         data = {
@@ -91,7 +101,7 @@ class Description:
     @classmethod
     def _from_json(cls, data: Any) -> Description:
         packages = [Package.from_record(entry) for entry in data["packages"]]
-        digests, links, owners = {}, {}, {}
+        digests, links, owners, purls = {}, {}, {}, {}
         for path, entry in data["files"].items():
             if {"", ".", ".."} & set(path.split("/")) or "\0" in path:
                 raise ValueError(f"{path!r} is not a path inside the bundle")
@@ -101,6 +111,8 @@ class Description:
             digests[path] = Digest(bytes.fromhex(entry["sha256"]), typed(entry["size"], int))
             if "package" in entry:
                 owners[path] = packages[entry["package"]]
+            if "purl" in entry:
+                purls[path] = Purl.parse(entry["purl"])
         programs = frozenset(path for path in digests if data["files"][path].get("program"))
         checked = typed(data.get("signatures_checked", False), bool)
-        return cls(Recipe.from_record(data), digests, links, owners, programs, checked)
+        return cls(Recipe.from_record(data), digests, links, owners, purls, programs, checked)

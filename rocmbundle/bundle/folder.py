@@ -11,13 +11,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rocmbundle.bundle.description import FILE_NAME, Description
-from rocmbundle.bundle.plan import Plan, PlannedFile
+from rocmbundle.bundle.plan import Plan
+from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.model.content import Content, sha256_of
 from rocmbundle.model.errors import BundleError, explaining_os_errors, listing
 from rocmbundle.model.files import locked, swap_in
 
 _IGNORE_FILE = ".gitignore"
-_IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`.\n*\n"))
+_IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`.\n*\n"), "for git")
 
 
 def is_whole(folder: Path, description: Description) -> bool:
@@ -128,7 +129,7 @@ def _write_files(plan: Plan, folder: Path) -> None:
 
 
 def _write_file(file: PlannedFile, path: Path) -> None:
-    file.content.write_to(path, 0o777 if file.elf or file.is_program else 0o666)
+    file.content.write_to(path, 0o777 if file.is_executable else 0o666)
 
 
 def _strangers(folder: Path, description: Description | None, below: str = "") -> Iterator[tuple[str, str]]:

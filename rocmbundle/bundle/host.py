@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from rocmbundle.bundle.supply import SystemLibraries
 from rocmbundle.elf.reader import read_elf
 from rocmbundle.model.package import Found
 
+_VARIABLES = ("AUDITWHEEL_LD_LIBRARY_PATH", "LD_LIBRARY_PATH")
 _DEFAULT_FOLDERS = (
     "/lib64",
     "/usr/lib64",
@@ -34,10 +35,11 @@ class Host:
 
     miss = "not on this machine's library path"
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._library_path = [
-            entry for entry in re.split("[:;]", environ.get("LD_LIBRARY_PATH", "")) if entry
-        ]
+    def __init__(self, environ: Mapping[str, str], only: Sequence[str] = ()) -> None:
+        """`only` replaces all but the binaries' own search paths."""
+        entries = ":".join(environ.get(name, "") for name in _VARIABLES)
+        self._library_path = [*only] or [entry for entry in re.split("[:;]", entries) if entry]
+        self._has_defaults = not only
 
     def find(self, needs: list[Need]) -> dict[str, Found]:
         found = {}
@@ -62,8 +64,9 @@ class Host:
             binary = binary.needer
         folders += self._library_path + _expand(need.needer, need.needer.elf.runpath)
         yield from (Path(folder, need.name) for folder in folders)
-        yield from self._loader_cache[need.name]
-        yield from (Path(folder, need.name) for folder in _DEFAULT_FOLDERS)
+        if self._has_defaults:
+            yield from self._loader_cache[need.name]
+            yield from (Path(folder, need.name) for folder in _DEFAULT_FOLDERS)
 
     @cached_property
     def _loader_cache(self) -> defaultdict[str, list[Path]]:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import logging
+import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_library
+from rocmbundle.bundle.credits import credit
 from rocmbundle.bundle.host import Host
-from rocmbundle.bundle.plan import PlannedFile
+from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.bundle.relocation import leads_out, relocate, searched_folders
 from rocmbundle.model.errors import MissingLibraryError
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.manylinux import stays_on_host
+from rocmbundle.model.package import Found
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +32,29 @@ _REMEDY = (
 )
 
 
+@dataclass(frozen=True)
+class Relinked:
+    file: PlannedFile
+    needs_site_packages: bool  # whether it finds libraries by a path relative to that
+    needs_elsewhere: bool  # whether it needs a member that is installed outside of that
+
+
 class Linkage:
     """The closure of a wheel's binaries, up to where ROCm begins. Paths are as installed.
 
-    Libraries that are neither ROCm's nor allowed by manylinux are grafted into `graft_folder`.
+    The members in `elsewhere` land outside site-packages, where only the installer knows. Libraries that are
+    neither ROCm's nor allowed by manylinux are grafted into `graft_folder`.
     """
 
     def __init__(
-        self, members: Sequence[Binary], graft_folder: str, exclude: Collection[str], host: Host
+        self,
+        members: Sequence[Binary],
+        elsewhere: Collection[str],
+        graft_folder: str,
+        exclude: Collection[str],
+        host: Host,
     ) -> None:
-        self._members = members
+        self._elsewhere = elsewhere
         self._graft_folder = graft_folder
         self._exclude = exclude
         self._host = host
@@ -45,89 +63,115 @@ class Linkage:
         for member in members:
             for name in {member.name, member.elf.soname}:
                 self._by_name[name].append(member.path)
+        self._exclusions: dict[str, set[str]] = {}  # the patterns that match each needed name
         self._grafts = follow_needs(members, self._locate, self._is_settled, _REMEDY)
 
         needs = [need for binary in (*members, *self._grafts.values()) for need in binary.needs()]
-        self.excluded = {need.name for need in needs if self._is_excluded(need.name)}
+        self.excluded = {name for name, patterns in self._exclusions.items() if patterns}
         self.rocm_needs = [
-            need for need in needs if catalogue().is_rocm(need.name) and need.name not in self.excluded
+            need
+            for need in needs
+            if catalogue().is_rocm(need.name) and not (need.name in self.excluded or self._members_for(need))
         ]
-        for pattern in exclude:
-            if not any(_matches(name, pattern) for name in self.excluded):
-                log.warning("--exclude %s matches no library that the wheel needs", pattern)
+        for pattern in sorted(set(exclude).difference(*self._exclusions.values())):
+            log.warning("--exclude %s matches no library that the wheel needs", pattern)
 
-    def relink(self, rocm_paths: Mapping[str, str]) -> dict[str, PlannedFile]:
-        """The grafted libraries, and those members that have to change."""
-        outside = {**{name: graft.path for name, graft in self._grafts.items()}, **rocm_paths}
+    def grafts(
+        self, rocm_paths: Mapping[str, str], strip: Callable[[Path, str], Path]
+    ) -> dict[str, PlannedFile]:
+        """The grafted libraries and their licences."""
         files = {}
-        for binary in (*self._members, *self._grafts.values()):
-            is_member = binary.path in self._member_paths
-            providers = self._unreached_members(binary)
-            for need in binary.needs():
-                if need.name in outside and not self._members_for(need):
-                    providers[need.name] = outside[need.name]
-            dropped = (
-                frozenset() if binary.elf.is_program else frozenset(filter(_is_libpython, binary.elf.needed))
-            )
-            if is_member and not (dropped or providers):
-                continue
-            soname = None if is_member else binary.name
-            kept = self._kept_folders(binary) if is_member else []
-            content = relocate(binary, providers, also_search=kept, soname=soname, dropped=dropped)
-            files[binary.path] = PlannedFile(content, elf=binary.elf)
-        return files
+        for graft in self._grafts.values():
+            source = graft.found.source
+            stripped = replace(graft, found=Found(strip(source, graft.label)))
+            providers = self._providers(graft, rocm_paths)
+            content = relocate(stripped, providers, soname=graft.name, dropped=_libpython(graft))
+            files[graft.path] = PlannedFile(content, graft.reason, source, elf=graft.elf)
+        names = {graft.path: graft.label for graft in self._grafts.values()}
+        return credit(files, names, {}, f"{self._graft_folder}/licenses")
 
-    def _unreached_members(self, binary: Binary) -> dict[str, str]:
-        """Libraries of the wheel that the binary found through a path of the build machine, or not at all."""
-        folders = searched_folders(binary) if binary.path in self._member_paths else []
-        return {
-            need.name: _nearest(need, candidates)
-            for need in binary.needs()
-            if (candidates := self._members_for(need))
-            and not (stays_on_host(need.name) or need.name in self.excluded)
-            and self._member_paths.isdisjoint(
-                posixpath.normpath(f"{folder}/{need.name}") for folder in folders
-            )
-        }
-
-    def _members_for(self, need: Need) -> list[str]:
-        return [
-            path for path in self._by_name.get(posixpath.basename(need.name), ()) if path != need.needer.path
-        ]
-
-    def _kept_folders(self, binary: Binary) -> list[str]:
-        """What stays of a member's search path. Only an excluded library is sought outside the wheel."""
-        excluded = sorted(self.excluded.intersection(binary.elf.needed))
-        absolute = [entry for entry in binary.elf.search_path if entry.startswith("/")]
+    def relinked(self, member: Binary, rocm_paths: Mapping[str, str]) -> Relinked | None:
+        """None if it can stay as it is."""
+        providers, dropped = self._providers(member, rocm_paths), _libpython(member)
+        excluded = sorted(self.excluded.intersection(member.elf.needed))
+        absolute = [entry for entry in member.elf.search_path if entry.startswith("/")]
+        if not (providers or dropped or (absolute and not excluded)):
+            return None
         if excluded and absolute:
             log.warning(
                 "%s no longer searches %s. It finds %s only if that is loaded first or on the library path.",
-                binary.label,
+                member.label,
                 ":".join(absolute),
                 ", ".join(excluded),
             )
-        return [folder for folder in searched_folders(binary) if excluded or not leads_out(folder)]
+        needs_elsewhere = any(
+            path in self._elsewhere for need in member.needs() for path in self._members_for(need)
+        )
+        looks_outside = excluded or needs_elsewhere or not providers
+        kept = [folder for folder in searched_folders(member) if looks_outside or not leads_out(folder)]
+        content = relocate(member, providers, also_search=kept, dropped=dropped)
+        reason = (
+            "links to the wheel's libraries" if providers else "loses libpython or a path of this machine"
+        )
+        return Relinked(PlannedFile(content, reason, elf=member.elf), bool(providers), needs_elsewhere)
 
-    def _is_excluded(self, name: str) -> bool:
-        return any(_matches(name, pattern) for pattern in self._exclude)
+    def _providers(self, binary: Binary, rocm_paths: Mapping[str, str]) -> dict[str, str]:
+        """What it found through a path of the build machine or not at all, and will find in the wheel."""
+        is_placed = binary.path in self._member_paths and binary.path not in self._elsewhere
+        folders = searched_folders(binary) if is_placed else []
+        providers = {}
+        for need in binary.needs():
+            if stays_on_host(need.name) or need.name in self.excluded:
+                continue
+            if candidates := self._members_for(need):
+                searched = (posixpath.normpath(f"{folder}/{need.name}") for folder in folders)
+                if candidates[0] not in self._elsewhere and self._member_paths.isdisjoint(searched):
+                    providers[need.name] = _nearest(need, candidates)
+            elif need.name in self._grafts:
+                providers[need.name] = self._grafts[need.name].path
+            elif need.name in rocm_paths:
+                providers[need.name] = rocm_paths[need.name]
+        return providers
+
+    def _members_for(self, need: Need) -> list[str]:
+        """Those on the needer's side of site-packages, if any, and of these those with that file name."""
+        name, needer = posixpath.basename(need.name), need.needer.path
+        paths = [path for path in self._by_name.get(name, ()) if path != needer]
+        paths = [path for path in paths if (path in self._elsewhere) == (needer in self._elsewhere)] or paths
+        return [path for path in paths if posixpath.basename(path) == name] or paths
+
+    def _is_excluded(self, need: Need) -> bool:
+        """By its name or, like auditwheel, by the real path that this machine has for it."""
+        if need.name not in self._exclusions:
+            is_sought = self._exclude and not (stays_on_host(need.name) or self._members_for(need))
+            found = self._host.find([need]).values() if is_sought else ()
+            names = [need.name, *(os.path.realpath(library.source) for library in found)]
+            self._exclusions[need.name] = {
+                pattern for pattern in self._exclude if any(_matches(name, pattern) for name in names)
+            }
+        return bool(self._exclusions[need.name])
 
     def _is_settled(self, need: Need) -> bool:
-        tests = (stays_on_host, _is_libpython, catalogue().is_rocm, self._is_excluded)
-        return bool(self._members_for(need)) or any(test(need.name) for test in tests)
+        tests = (stays_on_host, _is_libpython, catalogue().is_rocm)
+        return (
+            self._is_excluded(need) or bool(self._members_for(need)) or any(test(need.name) for test in tests)
+        )
 
     def _locate(self, needs: list[Need]) -> dict[str, Binary | str]:
         found = self._host.find(needs)
         answers: dict[str, Binary | str] = {}
         for need in needs:
-            if catalogue().is_uncovered(need.name):
-                answers[need.name] = (
-                    "a ROCm library that rocmbundle cannot bundle, so it can only be excluded"
-                )
+            if reason := catalogue().why_not_bundled(need.name):
+                answers[need.name] = f"{reason}, so it can only be excluded"
             elif need.name in found:
                 answers[need.name] = private_library(need, found[need.name], self._graft_folder)
             else:
                 answers[need.name] = self._host.miss
         return answers
+
+
+def _libpython(binary: Binary) -> frozenset[str]:
+    return frozenset() if binary.elf.is_program else frozenset(filter(_is_libpython, binary.elf.needed))
 
 
 def _nearest(need: Need, paths: list[str]) -> str:

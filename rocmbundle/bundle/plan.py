@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_library, public_name, read_binary
+from rocmbundle.bundle.credits import LICENCE, credit
+from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.bundle.relocation import relocate
 from rocmbundle.bundle.supply import Supply
 from rocmbundle.bundle.toolchain import plan_toolchain
-from rocmbundle.elf.reader import Elf
 from rocmbundle.model.content import Content, Digest, sha256_of
 from rocmbundle.model.errors import BundleError, listing
 from rocmbundle.model.manifests import Component, catalogue, matcher, required_names, short_name
@@ -23,18 +24,12 @@ from rocmbundle.model.recipe import Recipe
 from rocmbundle.runtime import Root
 
 _LIBRARY_FOLDER = "lib"
+_LICENCE_FOLDER = "share/licenses"
+_TOOLCHAIN = "serves builds"
 _REMEDIES = {
     "repo": "Check that the mirrors are whole, or install them on this machine and pass --os-libs host.",
     "host": "Install them, add their folder to $LD_LIBRARY_PATH, or download them with --os-libs repo.",
 }
-
-
-@dataclass(frozen=True)
-class PlannedFile:
-    content: Content
-    package: Package | None = None
-    elf: Elf | None = None  # as it was before relocation
-    is_program: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,8 +75,15 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
             "If a wheel links to that, pass the release it was built with as --rocm. Else check the mirror."
         )
     asked = {name: _rocm_library(supply, root.library(name)) for name in sorted(linked)}
-    starts = [*asked.values(), *_component_binaries(supply, components, set(map(short_name, linked)))]
-    data = {path: found for component in components for path, found in _data_files(supply, component)}
+    starts = list(asked.values())
+    reasons = {binary.path: "the wheel links to it" for binary in starts}
+    data: dict[str, Found] = {}
+    for component in components:
+        own_binaries = list(_component_binaries(supply, component, set(map(short_name, linked))))
+        own_data = dict(_data_files(supply, component))
+        starts, data = starts + own_binaries, data | own_data
+        for path in (*own_data, *(binary.path for binary in own_binaries)):
+            reasons[path] = f"component {component.name}"
     placed = {**data, **{binary.path: binary.found for binary in starts}}
     toolchain = plan_toolchain(supply, components, {path: found.source for path, found in placed.items()})
     starts += toolchain.programs
@@ -91,18 +93,22 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
     providers = {name: binary.path for name, binary in needed.items()}
     binaries = {binary.path: binary for binary in (*starts, *needed.values())}
 
-    files = {path: _plain(found) for path, found in data.items()}
+    files = {path: _data(path, found, reasons[path]) for path, found in data.items()}
     for path in toolchain.files:
-        files[path] = replace(
-            _plain(supply.take(root.path / path)), is_program=supply.members[path].executable
-        )
+        file = PlannedFile.copy_of(supply.take(root.path / path), _TOOLCHAIN)
+        files[path] = replace(file, is_program=supply.members[path].executable)
+    foreign = {}
     for binary in binaries.values():
-        for path, source in binary.found.companions.items():
-            files[path] = _plain(Found(source, binary.found.package))
-        files[binary.path] = _relocated(binary, providers)
+        for path, found in binary.found.companions.items():
+            files[path] = _data(path, found, f"read by {binary.label}")
+        reason = reasons.get(binary.path) or (binary.reason if binary.needer else _TOOLCHAIN)
+        files[binary.path] = _relocated(binary, providers, reason)
+        if binary.needer and not catalogue().is_rocm(binary.name):
+            foreign.update(dict.fromkeys([binary.path, *binary.found.companions], binary.label))
     files = {**_companions(supply, {file.package for file in files.values()}), **files}
+    files = credit(files, foreign, supply.purls, _LICENCE_FOLDER)
     if root.release:
-        files[".info/version"] = PlannedFile(Content.of_bytes(f"{root.release}\n".encode()))
+        files[".info/version"] = PlannedFile(Content.of_bytes(f"{root.release}\n".encode()), "the release")
     return Plan(
         recipe=Recipe(
             root.release, supply.distro, supply.system.kind, tuple(each.name for each in components)
@@ -129,14 +135,13 @@ def lacking_versions(root: Root, needs: Collection[Need]) -> str | None:
     return None
 
 
-def _component_binaries(supply: Supply, components: Sequence[Component], taken: set[str]) -> Iterator[Binary]:
-    for component in components:
-        for name in (*component.libraries, *component.optional_libraries):
-            if name not in taken and (source := supply.root.find_library(name)):
-                yield _rocm_library(supply, Path(source))
-        for name, path in component.tools.items():
-            tool = supply.root.tool(name)
-            yield Binary(path, name, supply.take(tool), read_binary(tool, str(tool)), tool.resolve().parent)
+def _component_binaries(supply: Supply, component: Component, taken: set[str]) -> Iterator[Binary]:
+    for name in (*component.libraries, *component.optional_libraries):
+        if name not in taken and (source := supply.root.find_library(name)):
+            yield _rocm_library(supply, Path(source))
+    for name, path in component.tools.items():
+        tool = supply.root.tool(name)
+        yield Binary(path, name, supply.take(tool), read_binary(tool, str(tool)), tool.resolve().parent)
 
 
 def _rocm_library(supply: Supply, source: Path, needer: Binary | None = None) -> Binary:
@@ -150,8 +155,8 @@ def _locate(supply: Supply, needs: list[Need]) -> dict[str, Binary | str]:
     answers: dict[str, Binary | str] = {}
     foreign = []
     for need in needs:
-        if catalogue().is_uncovered(need.name):
-            answers[need.name] = "a ROCm library that no component covers"
+        if reason := catalogue().why_not_bundled(need.name):
+            answers[need.name] = reason
         elif not catalogue().is_rocm(need.name):
             foreign.append(need)
         elif source := supply.root.find_library(need.name):
@@ -181,17 +186,17 @@ def _data_files(supply: Supply, component: Component) -> Iterator[tuple[str, Fou
 def _companions(supply: Supply, packages: Collection[Package | None]) -> dict[str, PlannedFile]:
     is_companion = matcher(catalogue().companions)
     return {
-        path: _plain(supply.take(supply.root.path / path))
+        path: _data(path, supply.take(supply.root.path / path), "goes with its package")
         for path, package in supply.owners.items()
         if package in packages and is_companion(path)
     }
 
 
-def _plain(found: Found) -> PlannedFile:
-    return PlannedFile(Content.of_file(found.source), found.package)
+def _data(path: str, found: Found, reason: str) -> PlannedFile:
+    return PlannedFile.copy_of(found, LICENCE if catalogue().is_licence(path) else reason)
 
 
-def _relocated(binary: Binary, providers: Mapping[str, str]) -> PlannedFile:
+def _relocated(binary: Binary, providers: Mapping[str, str], reason: str) -> PlannedFile:
     is_library = posixpath.dirname(binary.path) == _LIBRARY_FOLDER
     content = relocate(
         binary,
@@ -200,7 +205,10 @@ def _relocated(binary: Binary, providers: Mapping[str, str]) -> PlannedFile:
         soname=binary.name if is_library else None,
         plain_stack=True,  # glibc 2.41 refuses to dlopen a library that asks for an executable stack
     )
-    return PlannedFile(content, binary.found.package, binary.elf, is_program=not is_library)
+    found = binary.found
+    return PlannedFile(
+        content, reason, found.source, found.package, elf=binary.elf, is_program=not is_library
+    )
 
 
 def _bare_names(binaries: Mapping[str, Binary]) -> dict[str, str]:

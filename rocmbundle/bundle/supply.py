@@ -8,14 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rocmbundle.bundle.closure import Need, public_name
+from rocmbundle.bundle.credits import library_prefixes
 from rocmbundle.model.content import Digest
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.package import Found, Member, Package
+from rocmbundle.model.purl import Purl
+from rocmbundle.model.sources import system
 from rocmbundle.runtime import Root
 from rocmbundle.runtime.root import LIBRARY_FOLDERS
 
 _PRIVATE_LIBRARY_FOLDERS = ("llvm/lib", "lib/llvm/lib", "lib/rocm_sysdeps/lib")
-_DEEPEST_LIBRARY_FOLDER = 2  # below its prefix, as in lib/x86_64-linux-gnu
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Supply:
     distro: str | None = None
     owners: Mapping[str, Package] = field(default_factory=dict)  # by path in the root
     digests: Mapping[str, Digest] = field(default_factory=dict)  # likewise, when the root is a bundle
+    purls: Mapping[str, Purl] = field(default_factory=dict)  # likewise
     members: Mapping[str, Member] = field(default_factory=dict)  # likewise, when it is a download
     packages: Sequence[Package] = ()  # all that were downloaded for the root
     signatures_checked: bool = True  # of every package that has a part in it
@@ -58,21 +61,22 @@ class Supply:
         found = self.take(path)
         if found.package is None or found.package.repository != "os":
             return found
-        shared = (each for each, owner in self.owners.items() if owner == found.package)
-        return replace(
-            found, companions={each: self.root.path / each for each in shared if each.startswith("share/")}
-        )
+        companions = {
+            each: self.take(self.root.path / each)
+            for each, owner in self.owners.items()
+            if each.startswith("share/") and system().accompanies(owner.name, found.package.name)
+        }
+        return replace(found, companions=companions)
 
 
 def _with_data(name: str, library: Found) -> Found:
     """For a library that came out of no package, look for its data in the prefix that it lies in."""
     if library.package:
         return library
-    prefixes = library.source.resolve().parents[1 : _DEEPEST_LIBRARY_FOLDER + 1]
     companions = {
-        path: prefix / path
+        path: Found(prefix / path)
         for path in catalogue().system_data.get(public_name(name), ())
-        for prefix in reversed(prefixes)
+        for prefix in reversed(library_prefixes(library.source))
         if os.path.isfile(prefix / path)
     }
     return replace(library, companions=companions)

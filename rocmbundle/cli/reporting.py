@@ -19,19 +19,21 @@ class _Lines(logging.Handler):
 
 
 @contextmanager
-def reporting() -> Iterator[Progress]:
+def reporting(*, bars: bool = True) -> Iterator[Progress]:
     logger = logging.getLogger("rocmbundle")
-    handler = _Lines()
+    handler, propagated = _Lines(), logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logger.propagate = False  # a build backend may print what reaches the root logger
     try:
-        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        if bars and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             with _bars() as progress:
                 yield progress
         else:
             yield no_progress
     finally:
         logger.removeHandler(handler)
+        logger.propagate = propagated
 
 
 @contextmanager

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rocmbundle.elf import layout
-from rocmbundle.elf.image import Image
+from rocmbundle.elf.check import faults_of_edit
+from rocmbundle.elf.image import Image, open_image
 from rocmbundle.elf.layout import Segment
 from rocmbundle.elf.placement import place_tables
 from rocmbundle.model.content import Content, Patch
-from rocmbundle.model.errors import ElfError
+from rocmbundle.model.errors import ElfError, listing
 
 _SEARCH_TAGS = (layout.DT_RPATH, layout.DT_RUNPATH)
 
@@ -46,37 +47,65 @@ class _Strings:
 
 def apply_edit(source: Path, edit: Edit, label: str) -> Content:
     """The content of `source` after the edit. It has no patches when the file is already so."""
-    with source.open("rb") as file:
-        image = Image.parse(file, label)
+    with open_image(Content.of_file(source), label) as image:
         if image is None:
             raise ElfError(f"{label} is not a dynamically linked x86-64 file")
         strings = _Strings(image.strings)
-        patches = _erase_build_paths(image, strings)
+        patches = _erase_build_paths(image, strings, edit)
         dynamic = _edit_dynamic(image, strings, edit)
         patches += _edit_version_needs(image, strings, edit)
-        segments = _with_plain_stack(image.segments) if edit.plain_stack else image.segments
+        segments = list(map(_honestly_aligned, image.segments))
+        segments = _with_plain_stack(segments) if edit.plain_stack else segments
         patches += place_tables(image, segments, dynamic, bytes(strings.data))
         changes = (
             (position, data)
             for position, data in patches
             if position >= image.size or image.read(position, len(data)) != data
         )
-        return Content.of_file(source, tuple(changes))
+        content = Content.of_file(source, tuple(changes))
+        _read_back(image, content, edit, label)
+        return content
 
 
-def _erase_build_paths(image: Image, strings: _Strings) -> list[Patch]:
-    """Blank a replaced search path that names folders of the build machine."""
+def _read_back(before: Image, content: Content, edit: Edit, label: str) -> None:
+    needed = (name for name in before.strings_of(layout.DT_NEEDED) if name not in edit.dropped)
+    names = {
+        layout.DT_NEEDED: [edit.renamed.get(name, name) for name in needed],
+        layout.DT_SONAME: [edit.soname] if edit.soname else before.strings_of(layout.DT_SONAME),
+        layout.DT_RPATH: [":".join(edit.rpath)] if any(edit.rpath) else [],
+        layout.DT_RUNPATH: [],
+    }
+    with open_image(content, f"the edited {label}") as after:
+        faults = faults_of_edit(before, after, names) if after else ["it has no dynamic table"]
+    if faults:
+        raise ElfError(
+            f"{label} would not load once it is edited:\n{listing(faults)}\n"
+            "If strip or patchelf has changed it, take it as the linker wrote it. Else please report this."
+        )
+
+
+def _honestly_aligned(segment: Segment) -> Segment:
+    """patchelf leaves segments that state more than they keep to, which glibc before 2.35 refuses."""
+    is_false = segment.type == layout.PT_LOAD and (segment.vaddr - segment.offset) % (segment.align or 1)
+    return segment._replace(align=layout.PAGE) if is_false else segment
+
+
+def _erase_build_paths(image: Image, strings: _Strings, edit: Edit) -> list[Patch]:
+    """Blank replaced search paths and needed names that tell of the build machine."""
+    gone = edit.renamed.keys() | edit.dropped
     stale = [
         offset
         for tag, offset in image.dynamic
-        if tag in _SEARCH_TAGS and any(entry.startswith("/") for entry in image.string(offset).split(":"))
+        if (tag in _SEARCH_TAGS or (tag == layout.DT_NEEDED and image.string(offset) in gone))
+        and any(entry.startswith("/") for entry in image.string(offset).split(":"))
     ]
     if not stale or not image.sections:
         return []
     # Linkers store a name that ends another only once, so the end of the path may be a symbol's name.
     in_use = {
         *(symbol[0] for symbol in image.symbols()),
-        *(value for tag, value in image.dynamic if tag in (layout.DT_NEEDED, layout.DT_SONAME)),
+        *(value for tag, value in image.dynamic if tag == layout.DT_SONAME),
+        *(value for tag, value in image.dynamic if tag == layout.DT_NEEDED and value not in stale),
         *(name for need in image.version_needs() for name in need.versions),
         *image.version_definitions(),
     }

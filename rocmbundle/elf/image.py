@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import takewhile
 from struct import Struct
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from rocmbundle.elf import layout
 from rocmbundle.elf.layout import Header, Section, Segment
+from rocmbundle.model.content import Content, Read
 from rocmbundle.model.errors import ElfError
 
 # A symbol's version index has 15 bits, so a longer chain of version records is damage.
@@ -26,10 +28,10 @@ class VersionNeed(NamedTuple):
 class Image:
     """The tables that the dynamic loader reads. Only they are read, whatever the size of the file."""
 
-    def __init__(self, file: BinaryIO, label: str, header: Header) -> None:
-        self._descriptor = file.fileno()
+    def __init__(self, read: Read, size: int, label: str, header: Header) -> None:
+        self._read = read
         self._label = label
-        self.size = os.fstat(self._descriptor).st_size
+        self.size = size
         self.header = header
         self.segments = [Segment(*row) for row in self._table(layout.SEGMENT, header.phoff, header.phnum)]
         self.sections = [Section(*row) for row in self._table(layout.SECTION, header.shoff, header.shnum)]
@@ -43,25 +45,13 @@ class Image:
         self.strings_position = self._position_of(layout.DT_STRTAB)
         self.strings = self.read(self.strings_position, self._values.get(layout.DT_STRSZ, 0))
 
-    @classmethod
-    def parse(cls, file: BinaryIO, label: str) -> Image | None:
-        """None for anything but a dynamically linked x86-64 file, such as a GPU code object."""
-        start = os.pread(file.fileno(), layout.HEADER.size, 0)
-        if len(start) < layout.HEADER.size or not start.startswith(layout.IDENT):
-            return None
-        header = Header(*layout.HEADER.unpack(start))
-        if header.machine != layout.EM_X86_64 or header.type not in (layout.ET_EXEC, layout.ET_DYN):
-            return None
-        image = cls(file, label, header)
-        return image if image.dynamic else None
-
     def damaged(self, how: str) -> ElfError:
         return ElfError(f"{self._label} is a damaged ELF file: {how}. Build or download it again.")
 
     def read(self, position: int, size: int) -> bytes:
         if position + size > self.size:
             raise self.damaged("a table lies past its end")
-        return os.pread(self._descriptor, size, position)
+        return bytes(self._read(position, size))
 
     def of_type(self, kind: int) -> list[Segment]:
         return [segment for segment in self.segments if segment.type == kind]
@@ -99,6 +89,18 @@ class Image:
         chain = self._chain(layout.VERDEF, start, length)
         return [next(self._table(layout.WORD, position + first, 1))[0] for position, (first, _) in chain]
 
+    def isa_level(self) -> int:
+        """1 for any x86-64 processor, up to 4 for x86-64-v4, as far as the linker has noted it."""
+        for note in self.of_type(layout.PT_GNU_PROPERTY)[:1]:
+            data = self.read(note.offset, min(note.filesz, layout.PAGE))[layout.PROPERTIES_OFFSET :]
+            while len(data) >= layout.PROPERTY.size:
+                kind, size = layout.PROPERTY.unpack_from(data)
+                data = data[layout.PROPERTY.size :]
+                if kind == layout.GNU_PROPERTY_X86_ISA_1_NEEDED:
+                    return max(int.from_bytes(data[:4], "little").bit_length(), 1)
+                data = data[layout.align_up(size, 8) :]
+        return 1
+
     def _chain(self, record: Struct, position: int, count: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
         """Records whose last field is the distance to the next one."""
         for _ in range(min(count, _MOST_VERSIONS)):
@@ -119,3 +121,18 @@ class Image:
             if 0 <= self._values[tag] - load.vaddr < load.filesz:
                 return self._values[tag] - load.vaddr + load.offset
         raise self.damaged("a dynamic entry points outside its segments")
+
+
+@contextmanager
+def open_image(content: Content, label: str) -> Iterator[Image | None]:
+    """None for anything but a dynamically linked x86-64 file, such as a GPU code object."""
+    with content.reading() as read:
+        header = Header(*layout.HEADER.unpack(read(0, layout.HEADER.size)))
+        is_ours = (
+            content.size >= layout.HEADER.size
+            and header.ident.startswith(layout.IDENT)
+            and header.machine == layout.EM_X86_64
+            and header.type in (layout.ET_EXEC, layout.ET_DYN)
+        )
+        image = Image(read, content.size, label, header) if is_ours else None
+        yield image if image and image.dynamic else None

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocmbundle.elf import layout
-from rocmbundle.elf.image import Image
+from rocmbundle.elf.image import Image, open_image
+from rocmbundle.model.content import Content
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Elf:
     defined_versions: frozenset[str]
     undefined_symbols: frozenset[str]
     is_program: bool
+    isa_level: int
 
     @property
     def search_path(self) -> tuple[str, ...]:
@@ -35,8 +37,7 @@ class Elf:
 
 def read_elf(path: Path, label: str | None = None) -> Elf | None:
     """None for a file that is not dynamically linked x86-64 code. Raises ElfError for a damaged one."""
-    with path.open("rb") as file:
-        image = Image.parse(file, label or str(path))
+    with open_image(Content.of_file(path), label or str(path)) as image:
         if image is None:
             return None
         return Elf(
@@ -55,6 +56,7 @@ def read_elf(path: Path, label: str | None = None) -> Elf | None:
                 if not section and name and info >> 4 != layout.STB_WEAK
             ),
             is_program=bool(image.of_type(layout.PT_INTERP)),
+            isa_level=image.isa_level(),
         )
 
 

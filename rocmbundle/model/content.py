@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 READ_SIZE = 1 << 20
 
 Patch = tuple[int, bytes]
+Read = Callable[[int, int], bytearray]  # from a position and a size
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,27 @@ class Content:
     def of_bytes(cls, data: bytes) -> Content:
         return cls(None, len(data), ((0, data),))
 
-    def chunks(self, chunk_size: int = READ_SIZE) -> Iterator[bytearray]:
+    @contextmanager
+    def reading(self) -> Iterator[Read]:
         with ExitStack() as stack:
-            file = stack.enter_context(self.source.open("rb")) if self.source else None
-            for start in range(0, self.size, chunk_size):
-                end = min(start + chunk_size, self.size)
-                chunk = bytearray(end - start)
+            file = stack.enter_context(self.source.open("rb", buffering=0)) if self.source else None
+
+            def read(start: int, size: int) -> bytearray:
+                data = bytearray(size)
                 if file:
-                    file.readinto(chunk)
-                for offset, data in self.patches:
-                    low, high = max(offset, start), min(offset + len(data), end)
+                    os.preadv(file.fileno(), [data], start)
+                for offset, patch in self.patches:
+                    low, high = max(offset, start), min(offset + len(patch), start + size)
                     if low < high:
-                        chunk[low - start : high - start] = data[low - offset : high - offset]
-                yield chunk
+                        data[low - start : high - start] = patch[low - offset : high - offset]
+                return data
+
+            yield read
+
+    def chunks(self, chunk_size: int = READ_SIZE) -> Iterator[bytearray]:
+        with self.reading() as read:
+            for start in range(0, self.size, chunk_size):
+                yield read(start, min(chunk_size, self.size - start))
 
     def digest(self) -> Digest:
         digest = hashlib.sha256()

@@ -8,12 +8,13 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def locked(path: Path, label: str, *, shared: bool = False, transient: bool = False) -> Iterator[None]:
+def locked(path: Path, label: str | None, *, shared: bool = False, transient: bool = False) -> Iterator[None]:
     """Hold a lock, which ends with the process at the latest. A transient one leaves no file behind."""
     while True:
         with path.open("a+b") as file:
@@ -21,7 +22,8 @@ def locked(path: Path, label: str, *, shared: bool = False, transient: bool = Fa
             try:
                 fcntl.flock(file, kind | fcntl.LOCK_NB)
             except BlockingIOError:
-                log.info("Waiting for another run that uses %s.", label)
+                if label:
+                    log.info("Waiting for another run that uses %s.", label)
                 fcntl.flock(file, kind)
             if not _still_names(path, file.fileno()):
                 continue  # its last holder deleted it while we waited
@@ -33,17 +35,26 @@ def locked(path: Path, label: str, *, shared: bool = False, transient: bool = Fa
             return
 
 
-def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
-    """Replace a file in one step, or leave it as it was."""
-    partial = path.with_name(f"{path.name}.partial")
-    with locked(partial, path.name):
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` in one step if the block succeeds.
+
+    It always has the same name until then, so the next run clears what a killed one left.
+    """
+    partial = path.with_name(f".{path.name}.partial")
+    with locked(partial, None):
         try:
             with partial.open("wb") as output:
-                output.writelines(chunks)
+                yield output
+            partial.replace(path)
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
-        partial.replace(path)
+
+
+def write_whole(path: Path, chunks: Iterable[bytes | bytearray]) -> None:
+    with replacing(path) as output:
+        output.writelines(chunks)
 
 
 def swap_in(new: Path, folder: Path, old: Path) -> None:

@@ -44,7 +44,9 @@ class Catalogue:
     triton_projects: frozenset[str]
     support_libraries: frozenset[str]
     uncovered_libraries: frozenset[str]
-    companions: tuple[str, ...]
+    eula_libraries: frozenset[str]
+    is_licence: Callable[[str], bool]
+    companions: tuple[str, ...]  # with the licences
     system_data: Mapping[str, list[str]]
 
     def expand(self, names: Iterable[str]) -> tuple[Component, ...]:
@@ -68,8 +70,13 @@ class Catalogue:
         """Whether a bundle holds this library under its own name."""
         return self.component_of(soname) is not None or short_name(soname) in self.support_libraries
 
-    def is_uncovered(self, soname: str) -> bool:
-        return short_name(soname) in self.uncovered_libraries
+    def why_not_bundled(self, soname: str) -> str | None:
+        """For one of ROCm's libraries that no bundle holds."""
+        if short_name(soname) in self.eula_libraries:
+            return "a ROCm library under AMD's EULA"
+        if short_name(soname) in self.uncovered_libraries:
+            return "a ROCm library that rocmbundle cannot bundle"
+        return None
 
 
 def required_names(components: Iterable[Component]) -> list[str]:
@@ -99,7 +106,9 @@ def catalogue() -> Catalogue:
         triton_projects=frozenset(data["triton"]),
         support_libraries=frozenset(data["support-libraries"]),
         uncovered_libraries=frozenset(data["uncovered-libraries"]),
-        companions=tuple(data["companions"]),
+        eula_libraries=frozenset(data["eula-libraries"]),
+        is_licence=matcher(data["licences"]),
+        companions=(*data["licences"], *data["companions"]),
         system_data=data["system-data"],
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +21,13 @@ from rocmbundle.runtime.places import is_planted
 log = logging.getLogger(__name__)
 
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_PLACES = ("mirror", "os-mirror", "key")
+_PLACES = ("mirror", "os-mirror", "key", "ldpaths", "backend-path")
+_OTHER_VARIABLES = {
+    "rocm": ["ROCM_VERSION"],
+    "plat": ["AUDITWHEEL_PLAT"],
+    "zip-compression-level": ["AUDITWHEEL_ZIP_COMPRESSION_LEVEL"],
+}
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) *(?:([kmg])(i?))?b?", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,17 @@ class Options:
     package: str | None = None
     exclude: tuple[str, ...] = ()
     inject: bool = True
+    plat: str | None = None
+    only_plat: bool = False
+    update_tags: bool = True
+    disable_isa_ext_check: bool = False
+    strip: bool = False
+    zip_compression_level: int | None = None
+    lib_sdir: str = ".libs"
+    ldpaths: tuple[str, ...] = ()
+    max_size: int | None = None
+    backend: str | None = None
+    backend_path: tuple[str, ...] = ()
 
 
 def gather_options(project: Path, environ: Mapping[str, str], **arguments: object) -> Options:
@@ -49,7 +67,7 @@ def gather_options(project: Path, environ: Mapping[str, str], **arguments: objec
     values = {}
     for key, parse in _PARSERS.items():
         name = key.replace("-", "_")
-        variables = [f"ROCMBUNDLE_{name.upper()}", *(["ROCM_VERSION"] if key == "rocm" else [])]
+        variables = [f"ROCMBUNDLE_{name.upper()}", *_OTHER_VARIABLES.get(key, ())]
         sources = [
             (f"--{key}: ", arguments.get(name), Path()),
             *(
@@ -110,13 +128,17 @@ def _components(value: object) -> tuple[str, ...]:
     return tuple(component.name for component in catalogue().expand(names) if component.name in names)
 
 
-def _files(value: object) -> tuple[str, ...]:
+def _key_files(value: object) -> tuple[str, ...]:
+    if "://" in str(value):
+        raise UsageError("expected a file, not a URL. Download the key and check its fingerprint first")
+    return _paths(value)
+
+
+def _paths(value: object) -> tuple[str, ...]:
     """One text may name several, with colons between, as in $PATH."""
     items = value if isinstance(value, (list, tuple)) else [value]
-    if any("://" in _text(item) for item in items):
-        raise UsageError("expected a file, not a URL. Download the key and check its fingerprint first")
     parts = (
-        part for item in map(_text, items) for part in ([item] if os.path.isfile(item) else item.split(":"))
+        part for item in map(_text, items) for part in ([item] if os.path.exists(item) else item.split(":"))
     )
     return tuple(filter(None, map(str.strip, parts)))
 
@@ -132,6 +154,25 @@ def _switch(value: object) -> bool:
     return _SWITCH_WORDS[_choice("truth value", str(value), _SWITCH_WORDS)]
 
 
+def _level(value: object) -> int:
+    return int(_choice("level", str(value), list("0123456789")))
+
+
+def _suffix(value: object) -> str:
+    text = _text(value).rstrip("/")
+    if not re.fullmatch(r"[\w.+/-]+", text) or {"", ".", ".."} & set(text.split("/")[1:]):
+        raise UsageError(f"{text!r} cannot follow the project's name in a path, as .libs or /libs can")
+    return text
+
+
+def _size(value: object) -> int:
+    match = _SIZE.fullmatch(str(value).strip())
+    if match is None:
+        raise UsageError(f"{str(value)!r} is not a size such as 100MB, 1.5GB or 100MiB")
+    number, unit, is_binary = match.groups(default="")
+    return round(float(number) * int((1024 if is_binary else 1000) ** " kmg".index(unit.lower() or " ")))
+
+
 _PARSERS: dict[str, Callable[[object], Any]] = {
     "rocm": lambda value: Release.parse(_text(value)),
     "component": _components,
@@ -139,11 +180,22 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "mirror": _text,
     "os-libs": lambda value: _choice("source of system libraries", value, ("repo", "host")),
     "os-mirror": _text,
-    "key": _files,
+    "key": _key_files,
     "no-signatures": _switch,
     "locked": _switch,
     "offline": _switch,
     "package": _text,
     "exclude": _words,
     "inject": _switch,
+    "plat": lambda value: _text(value).lower(),
+    "only-plat": _switch,
+    "update-tags": _switch,
+    "disable-isa-ext-check": _switch,
+    "strip": _switch,
+    "zip-compression-level": _level,
+    "lib-sdir": _suffix,
+    "ldpaths": _paths,
+    "max-size": _size,
+    "backend": _text,
+    "backend-path": _paths,
 }

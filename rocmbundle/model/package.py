@@ -59,7 +59,7 @@ class Found:
 
     source: Path
     package: Package | None = None
-    companions: Mapping[str, Path] = field(default_factory=dict)
+    companions: Mapping[str, Found] = field(default_factory=dict)
 
 
 def valid_checksum(algorithm: str, digits: str) -> str:

@@ -133,6 +133,11 @@ class System:
     library_folders: tuple[str, ...]
     keep: tuple[str, ...]
     expected: tuple[str, ...]
+    licence_packages: Mapping[str, str]
+
+    def accompanies(self, package: str, other: str) -> bool:
+        """Whether the licences and data of a package go wherever a library of the other goes."""
+        return package in (other, self.licence_packages.get(other))
 
 
 @cache
@@ -153,6 +158,7 @@ def system() -> System:
         library_folders=tuple(data["library-folders"]),
         keep=tuple(data["keep"]),
         expected=tuple(data["expected"]),
+        licence_packages=data["licence-packages"],
     )
 
 

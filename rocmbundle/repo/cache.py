@@ -22,7 +22,7 @@ from rocmbundle.repo.summary import Summary
 
 _LAYOUT = "v2"
 # All that any layout has had. The folder may be one that holds other things too.
-_OURS = re.compile(r"v\d+/(indexes|locks|packages|pins)/[0-9a-f]{64}(\.partial)?")
+_OURS = re.compile(r"v\d+/(bundles|indexes|locks|packages|pieces|pins)/\.?[0-9a-f]{64}(\.partial)?")
 
 
 class Cache:
@@ -47,10 +47,13 @@ class Cache:
     @contextmanager
     def entry(self, kind: str, key: str, label: str = "an index") -> Iterator[Path]:
         """The place of an entry, which nobody else uses during the block."""
-        name = hashlib.sha256(os.fsencode(key)).hexdigest()
-        with self._explaining(), self._locked(f"locks/{name}", label):
-            (self.folder / _LAYOUT / kind).mkdir(exist_ok=True)
-            yield self.folder / _LAYOUT / kind / name
+        path = self.place(kind, key)
+        with self._explaining(), self._locked(f"locks/{path.name}", label):
+            path.parent.mkdir(exist_ok=True)
+            yield path
+
+    def place(self, kind: str, key: str) -> Path:
+        return self.folder / _LAYOUT / kind / hashlib.sha256(os.fsencode(key)).hexdigest()
 
     def summary(self, origin: str, checksum: str, download: Callable[[], Summary]) -> Summary:
         """Of the index with this checksum. Only the latest is kept, since a distribution's changes daily."""
@@ -80,6 +83,17 @@ class Cache:
             records = [package.to_record() for package in merged.values()]
             self._keep(path, json.dumps(records).encode())
 
+    def piece(self, key: str, compress: Callable[[], bytearray]) -> bytes | bytearray:
+        """A compressed piece of a file. The cache only saves time here, so no trouble with it is an error."""
+        path = self.place("pieces", key)
+        with suppress(OSError, ValueError):
+            return read_sealed(path)
+        data = compress()
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_sealed(path, data)
+        return data
+
     def size(self) -> int:
         """In bytes."""
         size = 0
@@ -99,7 +113,7 @@ class Cache:
                 if entry.is_dir() and not entry.is_symlink():
                     shutil.rmtree(entry)
                 else:
-                    entry.unlink()
+                    entry.unlink(missing_ok=True)
         return size
 
     def _locked(self, name: str, label: str, *, shared: bool = False) -> AbstractContextManager[None]:

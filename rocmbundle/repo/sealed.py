@@ -9,7 +9,7 @@ import deflate
 from rocmbundle.model.files import write_whole
 
 
-def write_sealed(path: Path, data: bytes) -> None:
+def write_sealed(path: Path, data: bytes | bytearray) -> None:
     write_whole(path, [b"%d\n" % deflate.crc32(data), data])
 
 

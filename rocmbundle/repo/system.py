@@ -40,23 +40,28 @@ def download_libraries(client: Client, sonames: Collection[str]) -> dict[str, Fo
                 package for index in indexes for package in index.providers(soname) if package not in tried
             ]
             chosen += untried[:1]
+        for name in {system().licence_packages.get(package.name) for package in chosen}:
+            chosen += [package for index in indexes if name for package in index.versions(name)][:1]
         return chosen
 
     # A package may "provide" a private copy outside the library folders; then the next one gets its turn.
     while sonames and (packages := client.unpack(choose, system().keep)):
         for unpacked in packages:
             tried.add(unpacked.package)
-            found = {**_libraries_in(unpacked, sonames), **found}
-    client.remember(library.package for library in found.values() if library.package)
+            found = {**_libraries_in(unpacked, packages, sonames), **found}
+    used = (each for library in found.values() for each in (*library.companions.values(), library))
+    client.remember(each.package for each in used if each.package)
     if (missing := sorted(set(sonames) - set(found))) and (error := client.lack(", ".join(missing))):
         raise error
     return found
 
 
-def _libraries_in(unpacked: Unpacked, sonames: Collection[str]) -> dict[str, Found]:
+def _libraries_in(unpacked: Unpacked, others: list[Unpacked], sonames: Collection[str]) -> dict[str, Found]:
     companions = {
-        name.removeprefix(f"{system().prefix}/"): member.source
-        for name, member in unpacked.files.items()
+        name.removeprefix(f"{system().prefix}/"): Found(member.source, each.package)
+        for each in others
+        if system().accompanies(each.package.name, unpacked.package.name)
+        for name, member in each.files.items()
         if name.startswith(f"{system().prefix}/share/")
     }
     return {

@@ -27,11 +27,13 @@ class Place:
         self.refusal = refusal
 
 
-def places(anchor: str | os.PathLike[str] | None) -> Iterator[Place]:
+def places(anchor: str | os.PathLike[str] | None, first: str | None = None) -> Iterator[Place]:
     """Yield the places lazily, so that an early hit costs no further look at the disk."""
     if os.environ.get(FORCED_ROOT):
         yield _from_variable(FORCED_ROOT)
         return
+    if first:
+        yield Place(first, first)
     if anchor is not None:
         yield _beside(os.path.abspath(anchor))
     elif __package__ == "rocmbundle.runtime":

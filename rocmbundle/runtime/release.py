@@ -39,6 +39,16 @@ class Release(_Numbers):
             numbers.append(int(part))
         return cls(numbers) if len(numbers) >= 2 else None
 
+    @classmethod
+    def of_hip(cls, file_name: str) -> Release | None:
+        """What the full name of libamdhip64 tells."""
+        release = cls.leading(file_name.rpartition(".so.")[2])
+        if release is None:
+            return None
+        # AMD's own builds end in the release's code (6.2.60204); other builds in HIP's patch level.
+        coded = len(release) == 3 and release[2] // 100 == release[0] * 100 + release[1]
+        return cls((*release[:2], release[2] % 100) if coded else release[:2])
+
     def accepts(self, other: Release | None) -> bool:
         """6.2 accepts every 6.2.x, and 6.2.4 only itself."""
         return other is not None and other[: len(self)] == self

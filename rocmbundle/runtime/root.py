@@ -107,12 +107,7 @@ class Root:
 
     def _release_of_hip(self) -> Release | None:
         hip = self.find_library("amdhip64")
-        release = Release.leading(os.path.realpath(hip).rpartition(".so.")[2]) if hip else None
-        if release is None:
-            return None
-        # AMD's own builds end in the release's code (6.2.60204); other builds in HIP's patch level.
-        coded = len(release) == 3 and release[2] // 100 == release[0] * 100 + release[1]
-        return Release((*release[:2], release[2] % 100) if coded else release[:2])
+        return Release.of_hip(os.path.realpath(hip)) if hip else None
 
     def _find_in(self, folders: Iterable[str], name: str) -> str | None:
         return next(filter(os.path.isfile, (f"{self.folder}/{folder}/{name}" for folder in folders)), None)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Search:
     """One walk through the places. It ends at the first root that fits, and keeps why the others lost.
 
-    `objection` gives a further reason to pass over a root, or None.
+    `objection` gives a further reason to pass over a root, or None. `first` is tried before the usual places.
     """
 
     def __init__(
@@ -27,12 +27,13 @@ class Search:
         release: Release | None = None,
         need: Iterable[str] = (),
         objection: Callable[[Root], str | None] = lambda _: None,
+        first: Root | None = None,
     ) -> None:
         self.release = release
         self.need = (need,) if isinstance(need, str) else tuple(need)
         self.root: Root | None = None
         self.verdicts: list[tuple[str, str]] = []
-        for place in places(anchor):
+        for place in places(anchor, first and first.folder):
             reason = place.refusal
             if reason is None:
                 root = Root(place.folder)

@@ -15,7 +15,7 @@ from rocmbundle.model.progress import Progress, format_size, no_progress
 from rocmbundle.model.recipe import Recipe
 from rocmbundle.runtime import Root
 from rocmbundle.runtime.places import BUNDLE_FOLDER, project_folder
-from rocmbundle.usecases.settings import Settings, SourceOptions, StrPath
+from rocmbundle.usecases.settings import Order, Settings, SourceOptions, StrPath
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -42,21 +42,24 @@ def fetch(
     order = settings.order()
     lock = settings.lock_for(order)
     clear_leftovers(folder)
-    if not force and _holds(folder, order.recipe, lock, settings):
+    if not force and holds(folder, order.recipe, lock, settings):
         log.info("%s already holds ROCm %s.", root.folder, order.recipe.release)
-        return root
+    else:
+        fill(folder, order, lock, settings, progress)
+    return root
 
-    from rocmbundle.usecases.download import downloaded_plan  # takes longer than the answer above
+
+def fill(folder: Path, order: Order, lock: Lock | None, settings: Settings, progress: Progress) -> None:
+    from rocmbundle.usecases.download import downloaded_plan  # takes longer than finding it already there
 
     check_replaceable(folder)
     with downloaded_plan(order, settings, lock, progress) as (_, plan):
         write_folder(plan, folder)
     size = format_size(sum(file.content.size for file in plan.files.values()))
     log.info("Fetched ROCm %s (%s): %s.", order.recipe.release, ", ".join(order.recipe.components), size)
-    return root
 
 
-def _holds(folder: Path, recipe: Recipe, lock: Lock | None, settings: Settings) -> bool:
+def holds(folder: Path, recipe: Recipe, lock: Lock | None, settings: Settings) -> bool:
     held = Description.read(folder)
     if held is None or held.recipe != recipe or not is_whole(folder, held):
         return False

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 
 from rocmbundle.bundle.closure import Need
 from rocmbundle.bundle.description import Description
@@ -24,17 +25,25 @@ from rocmbundle.runtime import Release, Root
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import FORCED_ROOT
 from rocmbundle.runtime.search import Search
-from rocmbundle.usecases.settings import Settings
+from rocmbundle.usecases.settings import Order, Settings
 from rocmbundle.wheel.packages import uses_triton
 from rocmbundle.wheel.reader import Wheel
 
 log = logging.getLogger(__name__)
 
 
-def choose_components(wheel: Wheel, linkage: Linkage, options: Options) -> tuple[Component, ...]:
+def asked_components(names: Collection[str]) -> list[str]:
+    """Those that can go into a wheel."""
+    return [each.name for each in catalogue().components.values() if each.name in names and not each.tree]
+
+
+def choose_components(
+    wheel: Wheel, linkage: Linkage, options: Options, earlier: Collection[str]
+) -> tuple[Component, ...]:
+    """`earlier` are those of a bundle that is being replaced."""
     known = catalogue()
     linked = {name for need in linkage.rocm_needs if (name := known.component_of(need.name))}
-    asked = [name for name in options.component if not known.components[name].tree]
+    asked = asked_components({*options.component, *earlier})
     if for_builds := sorted(set(options.component) - set(asked)):
         log.info("Leaving out what serves only builds: %s.", ", ".join(for_builds))
     extra = asked or (known.default if uses_triton(wheel) or not linked else ())
@@ -51,36 +60,78 @@ def choose_components(wheel: Wheel, linkage: Linkage, options: Options) -> tuple
     return components
 
 
+class Choice:
+    """The first root that fits, or else what to download.
+
+    `release` counts unless the options or the lock name one. `first` is tried before the usual places.
+    """
+
+    def __init__(
+        self,
+        components: Sequence[Component],
+        needs: Collection[Need],
+        settings: Settings,
+        release: Release | None = None,
+        first: Root | None = None,
+    ) -> None:
+        options = settings.options
+        self.linked = sorted({need.name for need in needs})
+        self._components, self._needs, self._settings = components, needs, settings
+        self._order, self.lock = settings.locked_order(components)
+
+        def objection(root: Root) -> str | None:
+            is_picky = options.distro or options.os_libs or self.lock
+            origin = other_origin(Description.read(root.path), options, self.lock) if is_picky else None
+            return origin or lacking_versions(root, needs)
+
+        self._search = Search(
+            release=options.rocm or (self._order.recipe.release if self._order else release),
+            need=[*self.linked, *required_names(components)],
+            objection=objection,
+            first=first,
+        )
+
+    def root(self) -> Root | None:
+        """Under $ROCMBUNDLE_ROOT a miss is an error, since nothing else may be used."""
+        return self._search.result() if os.environ.get(FORCED_ROOT) else self._search.root
+
+    @cached_property
+    def download(self) -> tuple[Order, str]:
+        """With a few words on why it is that release."""
+        release, why = self._search.release, ""
+        if release is None:
+            release, why = _suitable_release(self.linked, self._needs, self._settings.options)
+        return self._order or self._settings.order(self._components, release), why
+
+    def announce_download(self) -> None:
+        order, why = self.download
+        message = "No ROCm on this machine fits:\n%s\nDownloading ROCm %s%s."
+        log.info(message, self._search.explain(), order.recipe.release, why)
+
+
 @contextmanager
 def planned_bundle(
-    components: Sequence[Component], needs: Collection[Need], settings: Settings, progress: Progress
+    components: Sequence[Component],
+    needs: Collection[Need],
+    settings: Settings,
+    progress: Progress,
+    release: Release | None,
+    built_with: Root | None,
 ) -> Iterator[Plan]:
     """A plan from the first root that fits, else from a download. Its sources last as long as the block."""
-    linked = sorted({need.name for need in needs})
-    options = settings.options
-    order = settings.order(components) if settings.lock or options.locked else None
-    lock = settings.lock_for(order) if order else None
-    search = Search(
-        release=options.rocm or (order.recipe.release if order else None),
-        need=[*linked, *required_names(components)],
-        objection=lambda root: _other_origin(root, options, lock) or lacking_versions(root, needs),
-    )
+    choice = Choice(components, needs, settings, built_with.release if built_with else release, built_with)
     with ExitStack() as stack:
-        if search.root or os.environ.get(FORCED_ROOT):
-            supply = stack.enter_context(_installed_supply(search.result(), options, progress))
-            yield plan_bundle(supply, components, linked)
+        if root := choice.root():
+            supply = stack.enter_context(_installed_supply(root, settings.options, progress))
+            yield plan_bundle(supply, components, choice.linked)
             return
         from rocmbundle.usecases.download import downloaded_plan  # slow to import, and often not needed
 
-        release, why = (None, "") if order or options.rocm else _suitable_release(linked, needs, options)
-        order = order or settings.order(components, release)
-        log.info(
-            "No ROCm on this machine fits:\n%s\nDownloading ROCm %s%s.",
-            search.explain(),
-            order.recipe.release,
-            why,
+        choice.announce_download()
+        order, _ = choice.download
+        supply, plan = stack.enter_context(
+            downloaded_plan(order, settings, choice.lock, progress, choice.linked)
         )
-        supply, plan = stack.enter_context(downloaded_plan(order, settings, lock, progress, linked))
         if reason := lacking_versions(supply.root, needs):
             raise BundleError(
                 f"ROCm {supply.root.release} is too old for the wheel: {reason}.\n"
@@ -99,10 +150,8 @@ def _suitable_release(
     return newest_release(linked, options.distro), ", the newest that suits the wheel (pass --rocm to choose)"
 
 
-def _other_origin(root: Root, options: Options, lock: Lock | None) -> str | None:
-    if options.distro is None and options.os_libs is None and lock is None:
-        return None
-    description = Description.read(root.path)
+def other_origin(description: Description | None, options: Options, lock: Lock | None) -> str | None:
+    """Why a root with this description is not made of the packages that are asked for."""
     if lock and not (description and description.keeps_to(lock)):
         return f"is not a bundle of the packages in {FILE_NAME}"
     if options.distro and (description is None or description.recipe.distro != options.distro):
@@ -141,5 +190,6 @@ def _bundle_supply(root: Root, description: Description) -> Supply:
         distro=description.recipe.distro,
         owners=description.owners,
         digests=description.digests,
+        purls=description.purls,
         signatures_checked=description.signatures_checked,
     )

@@ -39,6 +39,23 @@ class SourceOptions(TypedDict, total=False):
     offline: bool | None
 
 
+class VendorOptions(SourceOptions, total=False):
+    """And those that say what to do with a wheel."""
+
+    package: str | None
+    exclude: Words | None
+    inject: bool | None
+    max_size: str | int | None
+    plat: str | None
+    only_plat: bool | None
+    update_tags: bool | None
+    disable_isa_ext_check: bool | None
+    strip: bool | None
+    zip_compression_level: int | None
+    lib_sdir: str | None
+    ldpaths: StrPath | Sequence[StrPath] | None
+
+
 @dataclass(frozen=True)
 class Order:
     """A download that is asked for."""
@@ -55,12 +72,12 @@ class Settings:
     lock: Lock | None
 
     @classmethod
-    def current(cls, source: Mapping[str, object], **others: object) -> Settings:
+    def current(cls, arguments: Mapping[str, object], keywords: type = SourceOptions) -> Settings:
         """The arguments, over this process's variables, over the current project's pyproject.toml."""
-        if unknown := sorted(source.keys() - SourceOptions.__annotations__.keys()):
+        if unknown := sorted(arguments.keys() - keywords.__annotations__.keys()):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
         project = Path(project_folder())
-        options = gather_options(project, os.environ, **source, **others)
+        options = gather_options(project, os.environ, **arguments)
         if options.no_signatures:
             log.warning("Signatures are not checked, as --no-signatures asks. Checksums still are.")
         return cls(options, project / FILE_NAME, Lock.read(project / FILE_NAME))
@@ -99,6 +116,11 @@ class Settings:
         remedy = f"To lock that, run `{lock.command_to_cover(order.recipe)}`."
         self.refuse_if_locked(f"does not fit what is asked for:\n{listing(differences)}", remedy)
         return None
+
+    def locked_order(self, components: Sequence[Component]) -> tuple[Order | None, Lock | None]:
+        """Neither unless the project has a lock, or must have one."""
+        order = self.order(components) if self.lock or self.options.locked else None
+        return order, self.lock_for(order) if order else None
 
     def refuse_if_locked(self, finding: str, remedy: str = RELOCK) -> None:
         """Under --locked a finding about the lock is an error, and otherwise a warning."""

@@ -14,7 +14,7 @@ from functools import cache
 import deflate
 
 PIECE_SIZE = 2 << 20
-_LEVEL = 5  # the lowest that matches zlib's default size; 4 is up to 2.1% larger on LLVM's code
+DEFAULT_LEVEL = 5  # the lowest that matches zlib's default size; 4 is up to 2.1% larger on LLVM's code
 _EMPTY_STORED_BLOCK = b"\0\0\xff\xff"
 _BLOCK_HEADER_BITS = 3
 _Z_BLOCK = 5
@@ -36,9 +36,9 @@ class _ZStream(ctypes.Structure):
     )
 
 
-def compress_piece(piece: bytes | bytearray, *, last: bool) -> bytearray:
+def compress_piece(piece: bytes | bytearray, level: int, *, last: bool) -> bytearray:
     """Raw deflate data. The results for a member's pieces, one after another, are its stream."""
-    data = deflate.deflate_compress(piece, _LEVEL)
+    data = deflate.deflate_compress(piece, level)
     if last:
         return data
     start, end = _last_block(data)

@@ -14,10 +14,7 @@ from rocmbundle.model.errors import WheelError
 from rocmbundle.runtime.places import BUNDLE_POINTER
 
 RUNTIME_PACKAGE = "_rocmbundle"
-_CALL = (
-    f"from .{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; _activate_rocm()"
-    "  # added by rocmbundle"
-)
+_CALL = f"{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; _activate_rocm()  # added by rocmbundle"
 _LAYOUT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
 
 
@@ -32,8 +29,10 @@ def runtime_files(package: str, bundle: str) -> dict[str, Content]:
     }
 
 
-def inject_activation(source: bytes, label: str) -> bytes:
-    """Put the call into an __init__.py, as early as Python allows."""
+def inject_activation(source: bytes, label: str, package: str = "") -> bytes:
+    """Put the call into a module, as early as Python allows. `package` has the run-time module."""
+    if _CALL.encode() in source:
+        return source
     body = source.removeprefix(codecs.BOM_UTF8)
     lines = body.splitlines(keepends=True)
     try:
@@ -46,7 +45,7 @@ def inject_activation(source: bytes, label: str) -> bytes:
     before, after = b"".join(lines[:count]), b"".join(lines[count:])
     if before and not before.endswith((b"\n", b"\r")):
         before += newline
-    return source[: len(source) - len(body)] + before + _CALL.encode() + newline + after
+    return source[: len(source) - len(body)] + before + f"from {package}.{_CALL}".encode() + newline + after
 
 
 def _preamble_length(lines: list[bytes]) -> int:

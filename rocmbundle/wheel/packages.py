@@ -24,44 +24,69 @@ class Placement:
 
     holder: str
     activators: tuple[str, ...]  # each gets the run-time module
-    inits: tuple[str, ...]  # the members that get the call
+    inits: tuple[str, ...] = ()  # the members that get the call
+    modules: tuple[str, ...] = ()  # likewise, but they are in no package, and call the holder's
 
 
-def graft_folder(wheel: Wheel) -> str:
+def graft_folder(wheel: Wheel, options: Options) -> str:
     """Where libraries that are not ROCm's go, as with auditwheel."""
-    return f"{wheel.path.name.partition('-')[0]}.libs"
+    return wheel.name.distribution + options.lib_sdir
 
 
-def place_bundle(wheel: Wheel, linked_paths: Collection[str], options: Options) -> Placement:
-    """The holder is the chosen package, else the project's namesake, else the first that links to ROCm."""
+def place_bundle(
+    wheel: Wheel, linked_paths: Collection[str], earlier: Placement | None, options: Options
+) -> Placement:
+    """The holder is the chosen package, else the project's namesake, else the first that links to ROCm.
+
+    `earlier` is how the wheel was left when it was vendored before.
+    """
     names = wheel.installed_files
     packages = _packages(wheel)
     sizes = Counter(package for path in sorted(names) if (package := _outermost(path, packages)))
     outermost = [package for package, _ in sizes.most_common()]
     linking = sorted({package for path in linked_paths if (package := _outermost(path, packages))})
     if options.package is not None:
-        holder = options.package.strip("/").replace(".", "/")
+        holder = package_folder(options.package)
         if holder not in packages:
             raise unknown_name("package", options.package, [each.replace("/", ".") for each in outermost])
     else:
-        named = [each for each in outermost if canonicalize_name(each.replace("/", ".")) == wheel.project]
+        kept = [earlier.holder] if earlier and earlier.holder in packages else []
+        named = [
+            each for each in outermost if canonicalize_name(each.replace("/", ".")) == wheel.name.project
+        ]
         # A lone extension module has no package, and finds the bundle by its search path alone.
-        holder = [*named, *linking, *outermost, graft_folder(wheel)][0]
+        holder = [*kept, *named, *linking, *outermost, graft_folder(wheel, options)][0]
 
     # Triton finds the bundle only by activation, and nothing tells which of the packages calls it.
     needs_activation = uses_triton(wheel) or not linked_paths
-    activators = sorted({holder, *(outermost if needs_activation else linking)} & packages)
+    wanted = {holder, *(outermost if needs_activation else linking)} & packages
+    activators = tuple(sorted({*wanted, *(earlier.activators if earlier else ())}))
+    if not options.inject:
+        return Placement(holder, activators)
     inits = tuple(names[path] for package in activators if (path := f"{package}/__init__.py") in names)
-    if options.inject and needs_activation and not inits:
+    if inits or not needs_activation:
+        return Placement(holder, activators, inits)
+    modules = tuple(name for path, name in names.items() if _is_plain_module(path))
+    if packages or not modules:
         raise WheelError(
-            f"{wheel.path} has no package with an __init__.py, so nothing would activate its ROCm.\n"
+            f"{wheel.path} has no __init__.py or plain module, so nothing would activate its ROCm.\n"
             "Add one, or pass --no-inject and point $TRITON_HIP_LLD_PATH and the like at the bundle yourself."
         )
-    return Placement(holder, tuple(activators), inits if options.inject else ())
+    holder = f"_{wheel.name.project.replace('-', '_')}_rocm"
+    return Placement(holder, (holder,), modules=modules)
+
+
+def package_folder(package: str) -> str:
+    return package.strip("/").replace(".", "/")
 
 
 def uses_triton(wheel: Wheel) -> bool:
-    return not catalogue().triton_projects.isdisjoint({wheel.project, *wheel.required_projects})
+    return not catalogue().triton_projects.isdisjoint({wheel.name.project, *wheel.required_projects})
+
+
+def _is_plain_module(path: str) -> bool:
+    parts = path.removesuffix(".py").split("/")
+    return path.endswith(".py") and parts[-1] != "__init__" and all(map(str.isidentifier, parts))
 
 
 def _packages(wheel: Wheel) -> set[str]:

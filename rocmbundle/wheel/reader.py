@@ -6,7 +6,7 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from email.message import Message
 from email.parser import HeaderParser
@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from isal import isal_zlib
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from rocmbundle.model.content import READ_SIZE
 from rocmbundle.model.errors import WheelError
+from rocmbundle.wheel.name import WheelName
 from rocmbundle.wheel.zipwriter import LOCAL_HEADER, LOCAL_SIGNATURE
 
 MOST_MEMBERS = 1_000_000
@@ -36,11 +37,12 @@ class Wheel:
         self.path = path
         self._descriptor = file.fileno()
         try:
-            self.project, _, _, self.tags = parse_wheel_filename(path.name)
+            self.name = WheelName.parse(path.name)
+        except ValueError:
+            raise self.invalid("its name is not of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl") from None
+        try:
             with zipfile.ZipFile(file) as archive:
                 infos = archive.infolist()
-        except InvalidWheelFilename:
-            raise self.invalid("its name is not of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl") from None
         except (zipfile.BadZipFile, ValueError, NotImplementedError):
             raise self.invalid("it is not a zip archive, or is cut short") from None
         self._check_members(infos)
@@ -56,7 +58,11 @@ class Wheel:
             f"{self.path} is not a valid wheel: {why}.\nPass a .whl file as the build wrote it."
         )
 
-    @cached_property
+    def forget(self, names: Collection[str]) -> None:
+        """Go on as if it did not have these members."""
+        self.members = {name: info for name, info in self.members.items() if name not in names}
+
+    @property
     def installed_files(self) -> dict[str, str]:
         """The name of each file in the archive, by its installed path."""
         return {installed_path(name): name for name in self.members if not name.endswith("/")}

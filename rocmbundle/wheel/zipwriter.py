@@ -9,25 +9,29 @@ import hashlib
 import os
 import struct
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
-from zipfile import ZIP_DEFLATED
+from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 import deflate
 
-from rocmbundle.model.content import Content, Digest
+from rocmbundle.model.content import Digest
 from rocmbundle.model.progress import Advance
-from rocmbundle.wheel.compression import PIECE_SIZE, compress_piece
+from rocmbundle.wheel.compression import compress_piece
 
 Timestamp = tuple[int, int, int, int, int, int]
+# Gives what the function made under that key before, or calls it.
+PieceCache = Callable[[str, Callable[[], bytearray]], bytes | bytearray]
 
 LOCAL_HEADER = struct.Struct("<4s5H3I2H")
 LOCAL_SIGNATURE = b"PK\3\4"
 # More would need more memory than it saves time: one thread reads and hashes about as fast as these compress.
 WORKERS = min(len(os.sched_getaffinity(0)), 16)
 _MOST_PIECES_WAITING = 2 * WORKERS
+_WORTH_CACHING = 32 << 10
 _FULL_32, _FULL_16 = 0xFFFFFFFF, 0xFFFF
 # Short of 4 GiB, because a header is written before it is known whether compression made the member larger.
 _ZIP64_FROM = 0xF0000000
@@ -35,7 +39,7 @@ _VERSION, _VERSION_ZIP64, _MADE_ON_UNIX = 20, 45, 3 << 8
 _UTF8_NAME = 0x800
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
     name: str
     timestamp: Timestamp
@@ -81,52 +85,71 @@ class Entry:
 class ZipWriter:
     """Members appear in the order of the calls, and the bytes do not depend on the number of threads."""
 
-    def __init__(self, file: BinaryIO, pool: Executor, advance: Advance) -> None:
+    def __init__(self, file: BinaryIO, level: int, pool: Executor, advance: Advance) -> None:
+        self.entries: list[Entry] = []
+        self.size = 0
         self._file = file
+        self._level = level
         self._pool = pool
         self._advance = advance
-        self._entries: list[Entry] = []
-        self._waiting: deque[tuple[Entry, Future[bytearray], bool]] = deque()
+        self._waiting: deque[tuple[Entry, Future[bytes | bytearray], bool]] = deque()
 
     def copy(self, entry: Entry, packed: Iterable[bytes]) -> None:
         """Add a member whose compressed bytes, CRC and sizes are known."""
         self._write_waiting(leave=0)
         self._begin(entry)
-        self._file.writelines(packed)
+        self._write(packed)
         self._advance(entry.size)
 
-    def add(self, name: str, content: Content, timestamp: Timestamp, mode: int) -> Digest:
-        entry = Entry(name, timestamp, mode, content.size)
+    def add(
+        self, entry: Entry, pieces: Iterable[bytes | bytearray], cache: PieceCache | None = None
+    ) -> Digest:
+        """Compress a member. All pieces but the last have PIECE_SIZE bytes."""
+        entry.method = ZIP_DEFLATED if self._level else ZIP_STORED
         digest = hashlib.sha256()
-        left = content.size
-        for piece in content.chunks(PIECE_SIZE) if left else [bytearray()]:
+        left = entry.size
+        for piece in pieces if left else [b""]:
             left -= len(piece)
-            self._waiting.append((entry, self._pool.submit(compress_piece, piece, last=not left), not left))
             digest.update(piece)
             entry.crc = deflate.crc32(piece, entry.crc)
+            # The hash so far stands for the piece, so a key costs no second pass.
+            key = f"{digest.hexdigest()} {left} {self._level} {deflate.__version__}"
+            self._waiting.append(
+                (entry, self._pool.submit(self._pack, piece, not left, key, cache), not left)
+            )
             self._write_waiting(leave=_MOST_PIECES_WAITING)
             self._advance(len(piece))
-        return Digest(digest.digest(), content.size)
+        return Digest(digest.digest(), entry.size)
 
     def finish(self) -> None:
         self._write_waiting(leave=0)
-        start = self._file.tell()
-        self._file.writelines(entry.central_header() for entry in self._entries)
-        end = self._file.tell()
-        count, size = len(self._entries), end - start
+        start = self.size
+        self._write(entry.central_header() for entry in self.entries)
+        end = self.size
+        count, size = len(self.entries), end - start
         if count >= _FULL_16 or end >= _ZIP64_FROM:
             versions = (_MADE_ON_UNIX | _VERSION_ZIP64, _VERSION_ZIP64)
-            self._file.write(
-                struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, *versions, 0, 0, count, count, size, start)
-            )
-            self._file.write(struct.pack("<4sIQI", b"PK\6\7", 0, end, 1))
+            record = struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, *versions, 0, 0, count, count, size, start)
+            self._write([record, struct.pack("<4sIQI", b"PK\6\7", 0, end, 1)])
         count, size, start = min(count, _FULL_16), min(size, _FULL_32), min(start, _FULL_32)
-        self._file.write(struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, count, count, size, start, 0))
+        self._write([struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, count, count, size, start, 0)])
+        self._file.flush()
+
+    def _pack(
+        self, piece: bytes | bytearray, last: bool, key: str, cache: PieceCache | None
+    ) -> bytes | bytearray:
+        if not self._level:
+            return piece
+        compress = partial(compress_piece, piece, self._level, last=last)
+        return cache(key, compress) if cache and len(piece) >= _WORTH_CACHING else compress()
+
+    def _write(self, chunks: Iterable[bytes | bytearray]) -> None:
+        self.size += sum(map(self._file.write, chunks))
 
     def _begin(self, entry: Entry) -> None:
-        entry.offset = self._file.tell()
-        self._entries.append(entry)
-        self._file.write(entry.local_header())
+        entry.offset = self.size
+        self.entries.append(entry)
+        self._write([entry.local_header()])
 
     def _write_waiting(self, *, leave: int) -> None:
         while len(self._waiting) > leave:
@@ -138,4 +161,4 @@ class ZipWriter:
             elif is_last:
                 self._file.flush()
                 os.pwrite(self._file.fileno(), entry.local_header(), entry.offset)
-            self._file.write(data)
+            self._write([data])

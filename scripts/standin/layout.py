@@ -120,7 +120,10 @@ def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
         package("rocm-llvm", build.llvm, "rocm-llvm/LICENSE.TXT", linker),
         package("rocm-device-libs", "1.0.0", "rocm-device-libs/LICENSE.TXT", device_libs),
         package(
-            "rocm-core", build.release, None, {**version_file, **library("librocm-core", f"1.0.{build.code}")}
+            "rocm-core",
+            build.release,
+            "rocm-core/copyright",
+            {**version_file, **library("librocm-core", f"1.0.{build.code}")},
         ),
     ]
     if build.major >= 6:
@@ -150,7 +153,9 @@ def system_packages(libraries: dict[str, bytes], gpu_names: bytes) -> dict[str, 
         rpm = packages.setdefault(name, Rpm(name, version, "10.el8"))
         rpm.members[f"usr/lib64/{real}"] = data
         rpm.members[f"usr/lib64/{soname}"] = Link(real)
-        rpm.members[f"usr/share/licenses/{name}/COPYING"] = f"The licence of {name}.\n".encode()
+        owner = "ncurses-base" if name.startswith("ncurses") else name
+        licence = {f"usr/share/licenses/{owner}/COPYING": f"The licence of {owner}.\n".encode()}
+        packages.setdefault(owner, Rpm(owner, version, "10.el8", arch="noarch")).members.update(licence)
         rpm.provides += (f"{soname}()(64bit)",)
     packages["libdrm"].members["usr/share/libdrm/amdgpu.ids"] = gpu_names
     return packages
@@ -166,7 +171,9 @@ def write_almalinux(folder: Path, packages: dict[str, Rpm]) -> None:
         ],
         "AppStream": [],
     }
-    for repository, name in sorted({row[:2] for row in SYSTEM_PACKAGES.values()}):
+    for repository, name in sorted(
+        {("BaseOS", "ncurses-base"), *(row[:2] for row in SYSTEM_PACKAGES.values())}
+    ):
         if rpm := packages.get(name):
             repositories[repository] += [
                 _decoy(rpm, release="11.el8", arch="i686"),
