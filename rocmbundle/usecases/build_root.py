@@ -1,0 +1,71 @@
+"""The ROCm that a build runs against."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from rocmbundle.model.errors import BundleError, LockError, explaining_os_errors
+from rocmbundle.model.manifests import catalogue
+from rocmbundle.model.progress import Progress
+from rocmbundle.repo.cache import Cache
+from rocmbundle.runtime import Root, RootNotFoundError
+from rocmbundle.usecases.fetch import fill, holds
+from rocmbundle.usecases.rocm_for_wheel import Choice
+from rocmbundle.usecases.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def root_for_build(settings: Settings, progress: Progress, *, download: bool) -> Iterator[Root | None]:
+    """The first root with the components that `fetch` would take, or else a bundle in the cache.
+
+    Without `download`, it is None where that would take a download or be an error.
+    """
+    if not download:
+        root = None
+        with suppress(LockError, RootNotFoundError):
+            choice = _choose(settings)
+            root = choice.root() or _cached_bundle(choice, settings, None)
+        yield root
+    elif root := (choice := _choose(settings)).root():
+        log.info("Building with ROCm %s from %s.", root.release or "of unknown release", root.folder)
+        yield root
+    else:
+        with Cache(os.environ).in_use():
+            yield _cached_bundle(choice, settings, progress)
+
+
+def _choose(settings: Settings) -> Choice:
+    locked = settings.lock.recipe.components if settings.lock else ()
+    return Choice(
+        catalogue().expand(settings.options.component or locked or catalogue().default), (), settings
+    )
+
+
+def _cached_bundle(choice: Choice, settings: Settings, progress: Progress | None) -> Root | None:
+    """With no `progress` it is not made. Its path stays the same, for editable builds and compiler caches."""
+    order, _ = choice.download
+    pins = choice.lock.to_toml() if choice.lock else b""
+    key = f"{order.recipe} {settings.options.no_signatures} {pins!r}"
+    cache = Cache(os.environ)
+    folder = cache.place("bundles", key) / "rocm"
+
+    def is_ready() -> bool:
+        with suppress(BundleError):
+            return holds(folder, order.recipe, choice.lock, settings)
+        return False
+
+    if progress is None:
+        return Root(folder) if is_ready() else None
+    with cache.entry("bundles", key, f"ROCm {order.recipe.release}"), explaining_os_errors("fetch ROCm"):
+        if not is_ready():
+            choice.announce_download()
+            shutil.rmtree(folder, ignore_errors=True)
+            fill(folder, order, choice.lock, settings, progress)
+    log.info("Building with ROCm %s from %s.", order.recipe.release, folder)
+    return Root(folder)
