@@ -34,7 +34,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="run only this part; repeatable")
     parser.add_argument("--runs", type=int, default=3, help="how often to time each command (default: 3)")
-    parser.add_argument("--large", action="store_true", help="also vendor a 1 GB wheel; takes minutes")
+    parser.add_argument(
+        "--large", action="store_true", help="also vendor wheels of 1 GB and 4.4 GB; takes minutes"
+    )
     arguments = parser.parse_args()
     parts = arguments.only or PARTS
     apart(real.stand_in)
@@ -47,10 +49,8 @@ def main() -> None:
             missed += bench_fetch(work, arguments.runs)
         if "start-up" in parts:
             bench_start_up(work)
-        if "vendor" in parts and not bench_vendor(
-            work, real.stand_in(), arguments.runs, large=arguments.large
-        ):
-            missed.append("vendor")
+        if "vendor" in parts:
+            missed += bench_vendor(work, arguments.runs, large=arguments.large)
     if missed:
         raise SystemExit(f"\nMissed: {'; '.join(missed)}.")
 

@@ -143,7 +143,7 @@ def test_a_library_of_condas_comes_with_its_version_and_licence(tmp_path, packag
 
 def test_a_library_of_no_package_gets_the_licence_in_its_prefix_or_a_warning(cli, tmp_path, package, bundle):
     wheel = wheel_linking(compile_c(tmp_path / "local/lib/libopenblas.so.0", ""), tmp_path, package)
-    assert "found no licence text for openblas" in cli("vendor", wheel).err
+    assert "found no licence text for:\n  libopenblas.so.0" in cli("vendor", wheel).err
     (tmp_path / "local/share/doc/OpenBLAS").mkdir(parents=True)
     (tmp_path / "local/share/doc/OpenBLAS/LICENSE").write_text("BSD")
 
@@ -201,7 +201,9 @@ def test_a_dry_run_writes_nothing_and_tells_the_truth(cli, wheel, project):
         true = [(info.filename, info.file_size, info.compress_size) for info in archive.infolist()]
     assert [(row["path"], row["size"], row["packed_size"]) for row in report["files"]] == true
     rows = {
-        cells[2]: cells[3:] for line in table.splitlines() if len(cells := re.split("  +", line.strip())) == 5
+        cells[2]: cells[:2:-1]
+        for line in table.splitlines()
+        if len(cells := re.split("  +", line.strip())) == 5
     }
     assert rows[f"{BUNDLE}/lib/libamdhip64.so.6"] == [
         "hip-runtime-amd 6.2.41133.60200-66.el8",

@@ -16,4 +16,6 @@ def no_progress(label: str, total: int) -> Iterator[Advance]:
 
 
 def format_size(size: int) -> str:
+    if size < 1000:
+        return f"{size} B"
     return f"{size / 1e6:.1f} MB" if size >= 100_000 else f"{size / 1e3:.1f} kB"

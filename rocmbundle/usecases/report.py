@@ -43,9 +43,9 @@ class Report:
         )
         rows = [*(row for row in self.files if row.reason != UNCHANGED), others]
         lines = [
-            ("Size", "Packed", "File", "From", "Why"),
-            *((format_size(r.size), format_size(r.packed_size), r.path, r.source, r.reason) for r in rows),
-            *(("", "removed", row.path, row.source, row.reason) for row in self.removed),
+            ("Size", "Packed", "File", "Why", "From"),
+            *((format_size(r.size), format_size(r.packed_size), r.path, r.reason, r.source) for r in rows),
+            *(("", "removed", row.path, row.reason, row.source) for row in self.removed),
         ]
         total = format_size(sum(row.size for row in self.files))
         return f"{_aligned(lines)}\n\n{self.wheel}: {format_size(self.size)}, {total} when installed"
@@ -59,7 +59,8 @@ class Report:
             )
         return _aligned(
             (f"  {format_size(size)}", f"{size / self.size:.0%}", *what)
-            for what, size in sizes.most_common(_LARGEST_SHOWN)
+            for rank, (what, size) in enumerate(sizes.most_common(_LARGEST_SHOWN))
+            if size * 200 > self.size or not rank
         )
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-from rocmbundle.bundle.closure import Binary, read_binary
+from rocmbundle.bundle.closure import Binary, public_name, read_binary
 from rocmbundle.bundle.credits import LICENCE
 from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.linkage import Linkage
@@ -198,13 +198,13 @@ def _add_origins(plan: WheelPlan) -> None:
     origins = {name: _origin(file, release) for name, file in plan.files.items() if file.found}
     plan.origins |= origins
     licensed = {origin.purl.name for name, origin in origins.items() if plan.files[name].reason == LICENCE}
-    with_code = {origin.purl.name for name, origin in origins.items() if plan.files[name].elf}
     if lacking := [
-        name for name in with_code if not any(system().accompanies(each, name) for each in licensed)
+        public_name(posixpath.basename(name))
+        for name, origin in origins.items()
+        if plan.files[name].elf and not any(system().accompanies(each, origin.purl.name) for each in licensed)
     ]:
         log.warning(
-            "found no licence text for %s. Add it to your project before you publish the wheel.",
-            ", ".join(sorted(lacking)),
+            "found no licence text for:\n%s\nAdd it to your project before you publish.", listing(lacking)
         )
 
 

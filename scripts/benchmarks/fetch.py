@@ -8,12 +8,11 @@ from pathlib import Path
 
 from rpm_rs import PackageMetadata
 
-from benchmarks.timing import Contender, Figures, apart, compare, run_once
+from benchmarks.timing import Contender, Targets, apart, compare, run_once
 from standin import large, real, signing
 from standin.server import Server, serve
 
 RATE = 50e6
-MOST_MEMORY = 400
 _UNPACK = {".rpm": "rpm2cpio ../package | cpio -idm", ".deb": "dpkg-deb -x ../package ."}
 _DECODE = """
 from rocmbundle.repo.decompression import decompressed
@@ -113,25 +112,6 @@ def bench_fetch(work: Path, runs: int) -> list[str]:
         case = Case(server, real.stand_in(), "el8", work)
         compare("A small rocm-llvm, loopback", [case.peer(), case.ours("rocmbundle fetch")], work, runs)
     return targets.missed
-
-
-class Targets:
-    def __init__(self) -> None:
-        self.missed: list[str] = []
-
-    def at_least(self, what: str, value: float, bound: float) -> None:
-        self._judge(what, value >= bound, f"{value:.2f}, target {bound} or more")
-
-    def at_most(self, what: str, value: float, bound: float) -> None:
-        self._judge(what, value <= bound, f"{value:.2f}, target {bound} or less")
-
-    def memory(self, figures: Figures) -> None:
-        self.at_most("MB of memory", figures.memory, MOST_MEMORY)
-
-    def _judge(self, what: str, is_met: bool, figures: str) -> None:
-        print(f"  {'met   ' if is_met else 'MISSED'} {what}: {figures}", flush=True)
-        if not is_met:
-            self.missed.append(what)
 
 
 def _single_block(case: Case, runs: int, targets: Targets) -> None:

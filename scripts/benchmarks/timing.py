@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+MOST_MEMORY = 400
+
 
 @dataclass
 class Contender:
@@ -79,3 +81,22 @@ def apart(function: Callable[..., object], *arguments: object) -> None:
     process.join()
     if process.exitcode:
         raise SystemExit(process.exitcode)
+
+
+class Targets:
+    def __init__(self) -> None:
+        self.missed: list[str] = []
+
+    def at_least(self, what: str, value: float, bound: float) -> None:
+        self._judge(what, value >= bound, f"{value:.2f}, target {bound} or more")
+
+    def at_most(self, what: str, value: float, bound: float) -> None:
+        self._judge(what, value <= bound, f"{value:.2f}, target {bound} or less")
+
+    def memory(self, figures: Figures) -> None:
+        self.at_most("MB of memory", figures.memory, MOST_MEMORY)
+
+    def _judge(self, what: str, is_met: bool, figures: str) -> None:
+        print(f"  {'met   ' if is_met else 'MISSED'} {what}: {figures}", flush=True)
+        if not is_met:
+            self.missed.append(what)

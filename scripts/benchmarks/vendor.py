@@ -1,20 +1,28 @@
 """`vendor` against auditwheel."""
 
+import base64
+import hashlib
+import shutil
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.timing import Contender, apart, compare
+from benchmarks.timing import Contender, Figures, Targets, apart, compare, run_once
 from standin import example, real
 from standin.store import stored
 
-LEAST_SPEED_UP, MOST_GROWTH = 3, 1.02
 TRITON = "triton==3.9.0"
+_ROOT = f"installed/opt/rocm-{real.RELEASE}"
 
 
-def against_auditwheel(wheel: Path, root: Path, libraries: str, *options: str) -> list[Contender]:
+def against_auditwheel(wheel: Path, *options: str) -> list[Contender]:
     """Both start from the same installed ROCm, and have every library still to edit."""
-    variables = {"ROCMBUNDLE_ROOT": root, "LD_LIBRARY_PATH": libraries}
+    root = real.stand_in() / _ROOT
+    variables = {
+        "ROCMBUNDLE_ROOT": root,
+        "LD_LIBRARY_PATH": f"{root}/lib:{real.stand_in()}/installed/usr/lib64",
+    }
     repair = ["auditwheel", "repair", wheel, "-w", "out", *options]
     return [
         Contender("auditwheel repair", repair, variables),
@@ -40,27 +48,113 @@ def with_triton(wheel: Path, folder: Path) -> None:
                 merged.writestr(info, b"".join(rows) * (info.filename == record) + small.read(info))
 
 
-def bench_vendor(work: Path, stand_in: Path, runs: int, *, large: bool) -> bool:
-    root = stand_in / f"installed/opt/rocm-{real.RELEASE}"
-    libraries = f"{root}/lib:{stand_in}/installed/usr/lib64"
-    wheel = example.build_wheel(root, work / "amd")
-    contenders = against_auditwheel(wheel, root, libraries)
-    call = f"import rocmbundle; rocmbundle.vendor({str(wheel)!r}, wheel_dir='out')"
-    contenders += [
-        Contender("rocmbundle.vendor()", [sys.executable, "-c", call], contenders[1].variables),
-        Contender(
-            "rocmbundle vendor, from a bundle", contenders[1].command, {"ROCMBUNDLE_ROOT": work / "bundle"}
-        ),
-    ]
-    results = [compare("The example with AMD's 5.4.2", contenders, work, runs)]
-    if large:
-        apart(with_triton, wheel, work / "large")
-        contenders = against_auditwheel(
-            work / "large" / wheel.name, root, libraries, "--exclude", "libtriton.so"
-        )
-        results.append(compare(f"The example and {TRITON} with AMD's 5.4.2", contenders, work, 1))
-    return all(
-        peer.wall >= LEAST_SPEED_UP * own.wall and own.size <= MOST_GROWTH * peer.size
-        for peer, *ours in results
-        for own in ours
+def with_members(wheel: Path, folder: Path, count: int, size: int) -> None:
+    """The example, with that many more members. A large one repeats a piece of machine code."""
+    code = (real.stand_in() / _ROOT / "lib/libamdhip64.so").read_bytes()[1 << 20 :][: min(size, 1 << 20)]
+    folder.mkdir()
+    rows = []
+    with (
+        zipfile.ZipFile(wheel) as small,
+        zipfile.ZipFile(folder / wheel.name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as large,
+    ):
+        for number in range(count):
+            name, digest = f"hip_hello/data/{number // 1000}/{number}", hashlib.sha256()
+            with large.open(name, "w", force_zip64=size > 1 << 30) as member:
+                for _ in range(size // len(code)):
+                    member.write(code)
+                    digest.update(code)
+            text = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+            rows.append(f"{name},sha256={text},{size}\n")
+        for info in small.infolist():
+            large.writestr(
+                info, "".join(rows).encode() * info.filename.endswith("/RECORD") + small.read(info)
+            )
+
+
+def by_hand(wheel: Path) -> Contender:
+    """It is told which libraries to take, and checks, renames and hashes nothing."""
+    script = """rm -rf tree; mkdir out; unzip -q "$0" -d tree; cd tree; mkdir hip_hello/lib
+        find ../bundle/lib -type f -exec cp -t hip_hello/lib {} +
+        for library in hip_hello/lib/*; do patchelf --force-rpath --set-rpath '$ORIGIN' $library; done
+        patchelf --force-rpath --set-rpath '$ORIGIN/lib' hip_hello/_native*.so
+        zip -qr ../out/result.whl ."""
+    return Contender("unzip, cp, patchelf, zip", ["bash", "-ec", script, wheel])
+
+
+def bench_vendor(work: Path, runs: int, *, large: bool) -> list[str]:
+    """Return the targets that were missed."""
+    targets = Targets()
+    wheel = example.build_wheel(real.stand_in() / _ROOT, work / "amd")
+    peer, cold = against_auditwheel(wheel)
+    warm = replace(
+        cold, label="the same ROCm again", variables={**cold.variables, "ROCMBUNDLE_CACHE": work / "again"}
     )
+    call = f"import rocmbundle; rocmbundle.vendor({str(wheel)!r}, wheel_dir='out')"
+    others = [
+        replace(cold, label="rocmbundle.vendor()", command=[sys.executable, "-c", call]),
+        replace(cold, label="from a fetched bundle", variables={"ROCMBUNDLE_ROOT": work / "bundle"}),
+    ]
+    run_once(warm, work)
+    theirs, ours, again, *_ = compare("The example with AMD's 5.4.2", [peer, cold, warm, *others], work, runs)
+    _judge(targets, "the example", theirs, ours, 4)
+    _judge(targets, "the same ROCm again", theirs, again, 20)
+    _bench_hook(work, runs, cold.variables)
+    _bench_members(wheel, work, runs, targets)
+    if large:
+        _bench_large(wheel, work, targets)
+    return targets.missed
+
+
+def _judge(targets: Targets, case: str, theirs: Figures, ours: Figures, speed: float) -> None:
+    targets.at_least(f"speed with {case}", theirs.wall / ours.wall, speed)
+    targets.at_most(f"size with {case}", ours.size / theirs.size, 1.02)
+    targets.memory(ours)
+
+
+def _bench_hook(work: Path, runs: int, variables: dict[str, object]) -> None:
+    hooked = shutil.copytree(example.SOURCE, work / "hooked")
+    text = (hooked / "pyproject.toml").read_text().replace("setuptools.build_meta", "rocmbundle.backend")
+    table = '[tool.rocmbundle]\nbackend = "setuptools.build_meta"\n'
+    (hooked / "pyproject.toml").write_text(text + table)
+    shutil.copytree(example.SOURCE, work / "plain")
+    build = 'rm -rf "$1/build"; "$0" -m pip wheel -q --no-index --no-build-isolation "./$1" -w'
+    variables = {**variables, "ROCM_PATH": variables["ROCMBUNDLE_ROOT"]}
+    contenders = [
+        Contender(label, ["bash", "-ec", f"{build} {rest}", sys.executable, folder], variables)
+        for label, folder, rest in (
+            ("pip wheel, then auditwheel", "plain", "dist; auditwheel repair dist/*.whl -w out"),
+            ("pip wheel, with the build hook", "hooked", "out"),
+            ("pip wheel alone", "plain", "dist"),
+        )
+    ]
+    compare("From source to a finished wheel", contenders, work, runs)
+
+
+def _bench_members(wheel: Path, work: Path, runs: int, targets: Targets) -> None:
+    """With only the headers, so that the members are nearly all of the work."""
+    contenders = []
+    for count in (7_000, 70_000):
+        apart(with_members, wheel, work / str(count), count, 2000)
+        _, ours = against_auditwheel(work / str(count) / wheel.name, "--exclude", "libamdhip64*")
+        contenders.append(
+            replace(ours, label=f"{count:,} members", command=[*ours.command, "--component=headers"])
+        )
+    few, many = compare("Many members", contenders, work, runs)
+    targets.at_most("time for ten times the members", many.wall / few.wall, 11)
+    targets.memory(many)
+
+
+def _bench_large(wheel: Path, work: Path, targets: Targets) -> None:
+    apart(with_triton, wheel, work / "large")
+    large = work / "large" / wheel.name
+    contenders = against_auditwheel(large, "--exclude", "libtriton.so")
+    if shutil.which("zip") and shutil.which("unzip"):
+        contenders.append(by_hand(large))
+    theirs, ours, *shell = compare(f"The example and {TRITON} with AMD's 5.4.2", contenders, work, 1)
+    _judge(targets, TRITON, theirs, ours, 20)
+    for figures in shell:
+        targets.at_least("CPU time of the shell over ours", figures.cpu / ours.cpu, 4)
+
+    apart(with_members, wheel, work / "huge", 1, 4200 << 20)
+    _, ours = against_auditwheel(work / "huge" / wheel.name)
+    targets.memory(*compare("The example with a member of 4.4 GB", [ours], work, 1))

@@ -23,7 +23,7 @@ def for_builds() -> Path:
 
 def installed(requirement: str) -> Path:
     """A folder for sys.path, with the project and what it needs."""
-    name = f"{requirement.replace('==', '-')}-{sys.implementation.cache_tag}"
+    name = f"installed-{requirement.replace('==', '-')}-{sys.implementation.cache_tag}"
     return stored(name, lambda folder: _pip("install", "--no-compile", "--target", folder, requirement))
 
 
