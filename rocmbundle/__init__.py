@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from .runtime import Release, RocmBundleError, Root, RootNotFoundError, activate, load, resolve
+from .runtime import ConflictError, Release, RocmBundleError, Root, RootNotFoundError, activate, load, resolve
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .usecases.fetch import fetch
     from .usecases.lock import lock
     from .usecases.vendor import vendor
+    from .usecases.verify import verify
 
 __version__ = "0.2.0"
 __all__ = [
+    "ConflictError",
     "Release",
     "RocmBundleError",
     "Root",
@@ -22,13 +24,14 @@ __all__ = [
     "lock",
     "resolve",
     "vendor",
+    "verify",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # The commands pull in third-party packages, which a program that only resolves should not pay for.
-        if name in ("fetch", "lock", "vendor"):
+        if name in ("fetch", "lock", "vendor", "verify"):
             from importlib import import_module
 
             return getattr(import_module(f"{__name__}.usecases.{name}"), name)

@@ -17,8 +17,8 @@ from rocmbundle.model.errors import explaining_os_errors, unknown_name
 from rocmbundle.model.options import gather_options
 from rocmbundle.model.progress import Progress
 from rocmbundle.runtime.errors import RocmBundleError, UsageError
-from rocmbundle.usecases.build_root import root_for_build
-from rocmbundle.usecases.environment import build_variables, run_path_variables
+from rocmbundle.usecases.build_root import build_variables, root_for_build
+from rocmbundle.usecases.environment import run_path_variables
 from rocmbundle.usecases.settings import Settings, VendorOptions
 
 ConfigSettings = Mapping[str, Any] | None
@@ -72,15 +72,15 @@ def _prepare_metadata(hook: str, metadata_directory: str, config_settings: Confi
     return _delegate(hook, metadata_directory, config_settings)
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Any:
     """A frontend goes by which optional hooks exist, so we have just those of the wrapped backend."""
     hooks: dict[str, Callable[..., Any]] = {"build_editable": _build_editable}
     for kind in ("wheel", "sdist", "editable"):
         hooks[f"get_requires_for_build_{kind}"] = partial(_get_requires, name)
         hooks[f"prepare_metadata_for_build_{kind}"] = partial(_prepare_metadata, name)
     with _reporting():
-        if name in hooks and hasattr(_wrapped(), name):
-            return hooks[name]
+        if name in (*hooks, "UnsupportedOperation") and hasattr(_wrapped(), name):
+            return hooks.get(name) or getattr(_wrapped(), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

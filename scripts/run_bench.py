@@ -10,24 +10,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.fetch import bench_fetch, fetch_bundle
-from benchmarks.timing import Contender, apart, compare
+from benchmarks.start_up import bench_start_up
+from benchmarks.timing import apart
 from benchmarks.vendor import bench_vendor
 from standin import real
 
 PARTS = ["fetch", "start-up", "vendor"]
-
-
-def bench_start_up(work: Path) -> None:
-    root = {"ROCM_PATH": work / "bundle"}
-    contenders = [
-        Contender("auditwheel --version", ["auditwheel", "--version"]),
-        Contender("rocmbundle path", ["rocmbundle", "path", "ld.lld"], root),
-        Contender(
-            "rocmbundle.resolve()", [sys.executable, "-c", "import rocmbundle; rocmbundle.resolve()"], root
-        ),
-        Contender("bare Python", [sys.executable, "-c", "pass"]),
-    ]
-    compare("Start-up", contenders, work, 21)
 
 
 def main() -> None:
@@ -48,7 +36,7 @@ def main() -> None:
         if "fetch" in parts:
             missed += bench_fetch(work, arguments.runs)
         if "start-up" in parts:
-            bench_start_up(work)
+            missed += bench_start_up(work)
         if "vendor" in parts:
             missed += bench_vendor(work, arguments.runs, large=arguments.large)
     if missed:

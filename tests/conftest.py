@@ -11,7 +11,6 @@ from guard import sitecustomize
 from helpers import LOADING_INIT, install, library_calling, make_wheel
 from rocmbundle.cli import main
 from rocmbundle.repo import http
-from rocmbundle.runtime import loader
 from standin import repository, signing, tiny
 from standin.server import serve
 
@@ -56,7 +55,6 @@ def project(tmp_path, monkeypatch, stand_in):
     folder = tmp_path / "project"
     folder.mkdir()
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(loader, "_process_root", None)
     monkeypatch.setattr(http, "_FIRST_PAUSE", 0.005)
     yield folder
     os.environ.clear()

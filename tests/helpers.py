@@ -41,6 +41,13 @@ def needs_programs(*names):
     return pytest.mark.skipif(bool(missing) and not os.environ.get("CI"), reason=f"needs {missing}")
 
 
+needs_namespaces = pytest.mark.skipif(
+    not os.environ.get("CI")
+    and subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode != 0,
+    reason="needs unshare, for mounts of its own",
+)
+
+
 def in_chunks(data, size):
     return [data[start : start + size] for start in range(0, len(data), size)]
 
@@ -134,7 +141,7 @@ def run_python(code, *, site=None, python=sys.executable, env=None, cwd="/", pre
     )
     command = [*prefix, python, "-I", *(["-S"] if site else []), "-c", program]
     child = subprocess.run(command, env=env or {}, cwd=cwd, capture_output=True, text=True)
-    assert (child.returncode, child.stderr) == (0, "")
+    assert (child.returncode, child.stderr) == (0, ""), child.stderr
     result, mapped = json.loads(child.stdout)
     return result, set(map(Path, mapped))
 

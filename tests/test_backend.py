@@ -190,6 +190,18 @@ def test_an_sdist_and_a_commit_have_the_lock_but_no_bundle(kind):
     assert ("rocmbundle.lock" in added, "third_party/rocm" in added) == (True, False)
 
 
+def test_a_cache_in_the_project_stays_out_of_the_sdist_and_an_unpinned_bundle_gets_a_warning(capfd):
+    write_project("hatchling", table="")
+    os.environ["ROCMBUNDLE_CACHE"] = "kept"
+    rocmbundle.fetch()
+
+    call_hook("build_sdist('dist')")
+
+    with tarfile.open("dist/demo-1.0.tar.gz") as sdist:
+        assert not [name for name in sdist.getnames() if "/kept/" in name]
+    assert "may get another ROCm" in capfd.readouterr().err
+
+
 def test_a_wheel_from_the_sdist_keeps_to_the_lock_and_takes_settings(tmp_path, server):
     write_project("scikit-build-core", table="locked = true")
     rocmbundle.lock(rocm="6.2")
@@ -266,7 +278,9 @@ def test_a_bundle_hides_neither_an_installed_compiler_nor_the_users_choice(seen_
     bundle = rocmbundle.fetch()
     for release, expected in (("7.2.4", bundle.folder), ("6.2.0", None)):
         os.environ["ROCM_HOME"] = str(installed / f"opt/rocm-{release}")
-        assert seen_by("build_editable", "dist").get("ROCM_PATH") == expected
+        seen = seen_by("build_editable", "dist")
+        assert seen.get("ROCM_PATH") == expected
+    assert shutil.which("hipcc", path=seen["PATH"]) == f"{os.environ['ROCM_HOME']}/bin/hipcc"
 
     os.environ["ROCM_PATH"] = str(installed / "opt/rocm-7.2.4")
 

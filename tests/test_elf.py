@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from helpers import dynamic_entries, has_executable_stack, library_calling, run_python
 from rocmbundle.elf.editor import Edit, apply_edit
-from rocmbundle.elf.forwarder import make_forwarder
 from rocmbundle.elf.reader import read_elf
 from rocmbundle.model.content import Content
-from rocmbundle.model.errors import ElfError
+from rocmbundle.runtime.elf.forwarder import make_forwarder
+from rocmbundle.runtime.errors import ElfError
 from standin.compiler import compile_c
 
 names = st.text("abcxyz.-_/$é", min_size=1, max_size=300)

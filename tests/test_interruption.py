@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import rocmbundle
-from helpers import ROCMBUNDLE, reply, run_until, served_bytes, snapshot
+from helpers import ROCMBUNDLE, needs_namespaces, reply, run_until, served_bytes, snapshot
 from rocmbundle.model import files
 
 BUNDLE = Path("third_party/rocm")
@@ -91,11 +91,8 @@ def test_a_file_system_that_cannot_swap_gets_two_renames(monkeypatch):
 
 
 @pytest.mark.parametrize(("full", "words"), [("cache", "use the cache in"), ("dest", "cannot write")])
+@needs_namespaces
 def test_a_full_disk_is_named_and_the_old_bundle_stays(server, tmp_path, full, words):
-    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode and not os.environ.get(
-        "CI"
-    ):
-        pytest.skip("needs unshare, to mount a small disk")
     old = snapshot(rocmbundle.fetch(rocm="7.2.4", dest="old").path)
     Path("disk").mkdir()
     dest = "disk/rocm" if full == "dest" else "rocm"

@@ -21,7 +21,7 @@ def triton():
     """The last but one that needs ROCm's linker."""
     if sys.version_info >= (3, 14):
         pytest.skip("Triton 3.3 has no wheel for this Python")
-    return wheels.installed("triton==3.3.1")
+    return [wheels.wheel("triton==3.3.1"), wheels.wheel("setuptools")]
 
 
 @pytest.fixture(scope="session")
@@ -66,7 +66,9 @@ def test_the_triton_package_compiles_its_kernel_only_with_the_linker_that_it_car
 
     assert audited_tag(wheel) in wheel.name
     site = install(wheel, tmp_path / "site")
-    start = f"sys.path.append({str(triton)!r}); import os, triton_add\n"
+    for each in triton:
+        install(each, site)
+    start = "import os, triton_add\n"
     variables = {"TRITON_CACHE_DIR": str(tmp_path / "triton"), "PATH": os.defpath}
     if not os.path.exists("/usr/bin/ld.lld"):
         without = "del os.environ['TRITON_HIP_LLD_PATH']\ntry: triton_add.compile_for()\n"
@@ -76,3 +78,4 @@ def test_the_triton_package_compiles_its_kernel_only_with_the_linker_that_it_car
         assert "ld.lld not found" in result
     code = f"{start}result = triton_add.compile_for('gfx90a')[18:20].hex()"
     assert run_python(code, site=site, env=variables)[0] == AMDGPU
+    shutil.rmtree(site)

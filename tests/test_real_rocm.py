@@ -13,8 +13,9 @@ import auditwheel
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from helpers import ROCMBUNDLE, audited_tag, newly_mapped, run_python
-from standin import debian, example, real, signing
+import rocmbundle
+from helpers import ROCMBUNDLE, audited_tag, auditwheel_repair, install, make_wheel, newly_mapped, run_python
+from standin import conda, debian, example, real, signing
 from standin.server import serve
 
 pytestmark = pytest.mark.real
@@ -77,6 +78,8 @@ def binaries():
     real.stand_in()
     if debian.is_available():
         debian.prefix()
+    if conda.is_available():
+        conda.prefix()
 
 
 @pytest.fixture(scope="module")
@@ -187,6 +190,73 @@ def test_hip_runtime_h_preprocesses_against_the_bundled_headers(amd):
 
 def test_the_tag_is_what_auditwheel_finds(amd):
     assert f"{audited_tag(amd.wheel)}.whl" in amd.wheel.name
+
+
+@pytest.mark.parametrize("source", ["amd", "debians"])
+def test_verify_passes_what_we_make_as_a_wheel_and_when_installed(request, source):
+    installed = request.getfixturevalue(source)
+
+    for target in (installed.wheel, installed.package):
+        passed = {check.topic for check in rocmbundle.verify(target) if check.status == "ok"}
+        assert passed >= {"loading", "hiprtc", *(["ld.lld", "headers"] if source == "amd" else [])}
+
+
+def test_verify_fails_an_unrepaired_wheel_and_auditwheels_with_a_good_rocm_on_the_library_path(cli, tmp_path):
+    root = real.stand_in() / f"installed/opt/rocm-{real.RELEASE}"
+    os.environ.update(ROCM_PATH=str(root), LD_LIBRARY_PATH=f"{root}/lib:{root}/../../usr/lib64")
+    built = example.build_wheel(root, tmp_path)
+    repaired = auditwheel_repair(built, "repaired", "-z", "0")
+
+    for wheel, words in (
+        (built, ["libamdhip64.so.5: cannot open shared object file"]),
+        (repaired, ["has been renamed", "opens libamd_comgr.so.N", "it crashed (Segmentation fault)"]),
+    ):
+        outcome = cli("verify", wheel)
+        assert (outcome.status, [each in outcome.out for each in words]) == (1, [True] * len(words))
+    assert cli("verify", rocmbundle.vendor(repaired)).status == 0, "which is what the remedy says"
+
+
+def test_the_real_runtimes_share_a_process_only_if_they_are_compatible(amd, debians, tmp_path):
+    shutil.copytree(debians.package, tmp_path / "site/older")
+    needs = tmp_path / "site/older/_rocmbundle/bundle.needs"
+    start = f"sys.path.append('{tmp_path}/site'); import hip_hello\n"
+    code = f"{start}import older as o; result = o.runtime_version(), len(o.compile_kernel(o.SAXPY, 'gfx90a'))"
+
+    (version, size), mapped = run_python(code, python=amd.python)
+
+    assert (version // 100_000, size > 0) == (504, True)
+    assert [path for path in mapped if path.is_relative_to(needs.parents[1] / "third_party")] == []
+    needs.write_text("libamdhip64.so.5 hip_5.5")
+    code = f"{start}try: import older\nexcept ImportError as error: result = str(error)"
+    assert "lacks the symbol version hip_5.5" in run_python(code, python=amd.python)[0]
+
+
+def test_debians_tree_resolves_and_stands_in_for_a_wheels_bundle(amd, debians):
+    os.environ["ROCM_PATH"] = f"{debian.prefix()}/"
+    root = rocmbundle.resolve(rocm="5.2", need=["amdhip64", "amd_comgr", "hip/hip_runtime.h"])
+
+    code, mapped = run_python(COMPILE, python=amd.python, env={"ROCMBUNDLE_ROOT": root.folder})
+
+    check_code_object(bytes.fromhex(code), kind="ET_DYN", symbol="saxpy.kd")
+    rocm = {path.parent for path in mapped if path.name.startswith(("libamd", "libhsa"))}
+    assert rocm == {root.library("amdhip64").parent.resolve()}
+
+
+@pytest.mark.skipif(not conda.is_available(), reason="needs micromamba")
+def test_condas_tree_resolves_loads_and_never_meets_hip_5(amd, tmp_path):
+    variables = {"CONDA_PREFIX": str(conda.prefix())}
+    checkout = f"sys.path.append('{Path(rocmbundle.__file__).parents[1]}'); import ctypes, rocmbundle\n"
+    version = "n = ctypes.c_int(); ctypes.CDLL('libamdhip64.so').hipRuntimeGetVersion(ctypes.byref(n))\n"
+    code = f"{checkout}root = rocmbundle.activate(rocm='6.3')\n{version}result = [n.value // 100_000]\n"
+    code += "try: import hip_hello\nexcept ImportError as error: result += [str(error)]"
+
+    (number, message), _ = run_python(code, python=amd.python, env=variables)
+
+    assert (number, "(ROCm 6.3)" in message, "(ROCm 5.4.2)" in message) == (603, True, True)
+    os.environ.update(variables)
+    output = rocmbundle.vendor(make_wheel(tmp_path, {"demo/__init__.py": b""}), component="hip")
+    sbom = install(output, tmp_path / "site") / "demo-1.0.dist-info/sboms/rocmbundle.cdx.json"
+    assert f"pkg:conda/hip-runtime-amd@{conda.RELEASE}" in sbom.read_text()
 
 
 def test_the_demo_runs():

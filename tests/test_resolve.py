@@ -10,7 +10,9 @@ import pytest
 import rocmbundle
 from helpers import ROCMBUNDLE, run_python
 from rocmbundle import Release, Root, RootNotFoundError
+from standin.compiler import compile_c
 
+NAMES = ["amdhip64", "ld.lld", "ocml.bc"]
 # Run in a private mount namespace: /opt is replaced, for this child alone, by one that also has $1's folders.
 PRIVATE_OPT = """
 set -e; mount --rbind /opt "$2"; mount -t tmpfs none /opt
@@ -198,48 +200,74 @@ def test_a_number_is_not_taken_for_a_release():
         rocmbundle.resolve(rocm=7.10)
 
 
-def test_load_keeps_to_one_root_and_reuses_a_loaded_copy(project, tmp_path):
-    rocmbundle.fetch(rocm="6.2", component="hsa")
-    other = rocmbundle.fetch(rocm="6.2", dest=tmp_path / "other")
+@pytest.mark.parametrize(
+    ("files", "release"),
+    [
+        (["lib/libamdhip64.so.5.4.50402", "llvm/bin/ld.lld", "amdgcn/bitcode/ocml.bc"], (5, 4, 2)),
+        (
+            [
+                "lib/libamdhip64.so.7.2.70204",
+                "lib/llvm/bin/ld.lld",
+                "lib/llvm/lib/clang/22/lib/amdgcn/bitcode/ocml.bc",
+            ],
+            (7, 2, 4),
+        ),
+        (["lib64/libamdhip64.so.6.2.41134", "bin/ld.lld", "lib/clang/18/amdgcn/bitcode/ocml.bc"], (6, 2)),
+        (
+            [
+                "lib64/libamdhip64.so.6.4.43483",
+                "lib64/rocm/llvm/bin/ld.lld",
+                "lib64/rocm/llvm/lib/clang/19/amdgcn/bitcode/ocml.bc",
+            ],
+            (6, 4),
+        ),
+        (
+            [
+                "lib/x86_64-linux-gnu/libamdhip64.so.5.7.31921",
+                "lib/llvm-17/bin/ld.lld",
+                "lib/llvm-17/lib/clang/17/amdgcn/bitcode/ocml.bc",
+                "lib/llvm-9/bin/ld.lld",
+            ],
+            (5, 7),
+        ),
+        (["lib/libamdhip64.so.6", "bin/ld.lld", "lib/amdgcn/bitcode/ocml.bc"], None),
+    ],
+    ids=["old prefix", "new prefix and Arch", "Fedora 41", "Fedora 43", "Debian 13", "conda"],
+)
+def test_each_layout_is_found_with_no_version_file_bare_names_or_headers(tmp_path, files, release):
+    folder = make_root(tmp_path / "a root", *files)
+    (tmp_path / "link").symlink_to(folder)
 
-    result, mapped = run_python(
-        f"import ctypes, rocmbundle; ctypes.CDLL({str(other.library('hsa-runtime64'))!r})\n"
-        "rocmbundle.load('hsa-runtime64')\n"
-        "try: rocmbundle.load('amdhip64')\n"
-        "except rocmbundle.RocmBundleError as error: result = str(error)",
-        cwd=project,
-        env={"ROCM_PATH": other.folder},
+    for value in (f"{folder}//", f"{tmp_path}/link"):
+        os.environ["ROCM_PATH"] = value
+        root = rocmbundle.resolve(need=NAMES)
+        assert [root.locate(name).resolve() for name in NAMES] == [folder / name for name in files[:3]]
+        assert root.release == release
+
+
+def test_amds_sdk_is_found_and_has_the_release_of_its_wheel(tmp_path, monkeypatch):
+    files = ["__init__.py", "lib/libamdhip64.so.7", "lib/llvm/bin/ld.lld", "lib/llvm/amdgcn/bitcode/ocml.bc"]
+    sdk = make_root(tmp_path / "site/_rocm_sdk_core", *files)
+    (tmp_path / "site/rocm_sdk_core-7.14.0.dist-info").mkdir()
+    monkeypatch.syspath_prepend(tmp_path / "site")
+
+    assert rocmbundle.resolve(rocm="7.14", need=NAMES).path == sdk
+
+
+def test_a_rocm_that_spack_has_spread_over_prefixes_is_found_by_its_hipcc(tmp_path):
+    hsa = make_root(
+        tmp_path / "store/hsa-rocr-dev-6.2.0-abc", "lib/libhsa-runtime64.so.1", "include/hsa/hsa.h"
     )
+    llvm = make_root(tmp_path / "store/llvm-amdgpu-6.2.0-def", "bin/ld.lld")
+    other = make_root(tmp_path / "other", "lib/libamd_comgr.so.2")
+    hip = make_root(tmp_path / "store/hip-6.2.0-ghi", ".spack/spec.json", "bin/hipcc")
+    compile_c(hip / "lib/libamdhip64.so.6", "", flags=[f"-Wl,-rpath,{hsa}/lib:{llvm}/lib:{other}/lib"])
+    (tmp_path / "hipcc").symlink_to(hip / "bin/hipcc")
+    os.environ["PATH"] = str(tmp_path)
 
-    assert "lacks amdhip64" in result
-    assert [path for path in mapped if "libhsa" in path.name] == [other.library("hsa-runtime64")]
+    root = rocmbundle.resolve(need=["hsa-runtime64", "hsa/hsa.h", "ld.lld"])
 
-
-def test_a_library_that_does_not_load_is_our_error(project):
-    make_root(project / "third_party/rocm")
-
-    with pytest.raises(rocmbundle.RocmBundleError, match=r"cannot load .*libamdhip64\.so\.6: .*too short"):
-        rocmbundle.load("amdhip64")
-
-
-def test_activate_points_triton_at_the_root_and_keeps_the_users_values(monkeypatch):
-    root = rocmbundle.fetch(rocm="6.2")
-    monkeypatch.setenv("TRITON_HIP_LLD_PATH", "/mine")
-
-    assert rocmbundle.activate() == root
-    assert os.environ["TRITON_HIP_LLD_PATH"] == "/mine"
-    assert os.environ["TRITON_LIBHIP_PATH"] == f"{root.path}/lib/libamdhip64.so"
-    assert os.environ["AMDGPU_ASIC_ID_TABLE_PATHS"] == f"{root.path}/share/libdrm"
-
-
-def test_activate_leaves_triton_to_the_hip_of_an_installed_pytorch(tmp_path, monkeypatch):
-    root = rocmbundle.fetch(rocm="6.2")
-    monkeypatch.syspath_prepend(make_root(tmp_path / "site", "torch/lib/libamdhip64.so"))
-
-    rocmbundle.activate()
-
-    assert os.environ["TRITON_HIP_LLD_PATH"] == str(root.tool("ld.lld"))
-    assert "TRITON_LIBHIP_PATH" not in os.environ
+    assert (root.path, root.tool("ld.lld"), root.find("amd_comgr")) == (hip, llvm / "bin/ld.lld", None)
 
 
 def test_importing_and_resolving_load_nothing_but_the_runtime(project):

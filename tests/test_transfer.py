@@ -1,5 +1,6 @@
 """Fetching from a server that misbehaves."""
 
+import hashlib
 import os
 import pty
 import shutil
@@ -13,7 +14,8 @@ import pytest
 
 import rocmbundle
 from helpers import ROCMBUNDLE, mirror_of, reply, served_bytes, snapshot
-from rocmbundle.repo import http
+from rocmbundle.repo import decoder, http
+from rocmbundle.repo.decompression import zstd
 from standin import tiny
 from standin.apt import write_apt
 from standin.server import serve
@@ -277,3 +279,20 @@ def test_the_suite_refuses_other_hosts_here_and_in_children():
     with pytest.raises(RuntimeError, match="tried to reach"):
         exec(announce)
     assert b"tried to reach" in subprocess.run([sys.executable, "-c", announce], capture_output=True).stderr
+
+
+def test_a_damaged_index_gives_its_window_back(cli, tmp_path):
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 27})
+    packed = compressor.compress(b"</package></package>") + compressor.flush()
+    folder = tmp_path / "m/rocm/el8/6.2/main/repodata"
+    folder.mkdir(parents=True)
+    (folder / "primary.zst").write_bytes(packed)
+    checksum = f'<checksum type="sha256">{hashlib.sha256(packed).hexdigest()}</checksum>'
+    data = f'<data type="primary">{checksum}<location href="repodata/primary.zst"/></data>'
+    (folder / "repomd.xml").write_text(f"<repomd>{data}</repomd>")
+
+    with pytest.raises(rocmbundle.RocmBundleError, match="is not an index") as still_held:
+        rocmbundle.fetch(rocm="6.2", mirror=tmp_path / "m")
+
+    assert decoder._windows.take(decoder.LARGEST_WINDOW), still_held
+    decoder._windows.give_back(decoder.LARGEST_WINDOW)

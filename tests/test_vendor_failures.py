@@ -14,11 +14,13 @@ from helpers import (
     LOADING_INIT,
     ROCMBUNDLE,
     make_wheel,
+    needs_namespaces,
     record_hash,
     run_until,
     snapshot,
 )
-from rocmbundle.elf import editor, layout, placement
+from rocmbundle.elf import editor, placement
+from rocmbundle.runtime.elf import layout
 
 RECORD = "demo-1.0.dist-info/RECORD"
 
@@ -29,6 +31,7 @@ RECORD = "demo-1.0.dist-info/RECORD"
         ({}, {"tamper": lambda m: m.update({"demo/__init__.py": b"x"})}, "demo/__init__.py has another hash"),
         ({}, {"tamper": lambda m: m.update({"demo/new.py": b""})}, "demo/new.py is not listed"),
         ({}, {"tamper": lambda m: m.pop("demo/_ext.so")}, "demo/_ext.so is missing"),
+        ({}, {"tamper": lambda m: m.update({RECORD: b"demo/_ext.so,,"})}, "demo/_ext.so has no hash"),
         ({}, {"tamper": lambda m: m.pop(RECORD)}, f"it lacks {RECORD}"),
         ({}, {"tag": "cp311-cp311-win_amd64"}, "is for win_amd64"),
         ({}, {"tag": "cp311-cp311-musllinux_1_2_x86_64"}, "is for musllinux_1_2_x86_64"),
@@ -130,11 +133,8 @@ def test_a_run_that_is_stopped_at_any_stage_leaves_no_wheel_or_a_whole_one(wheel
 
 
 @pytest.mark.parametrize("full", ["-w disk", "TMPDIR"])
+@needs_namespaces
 def test_a_full_disk_is_named_and_nothing_is_left(wheel, bundle, full):
-    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode and not os.environ.get(
-        "CI"
-    ):
-        pytest.skip("needs unshare, to mount a small disk")
     Path("disk").mkdir()
     command = 'TMPDIR=$PWD/disk "$0" vendor "$1"' if full == "TMPDIR" else f'"$0" vendor "$1" {full}'
     script = (

@@ -23,8 +23,6 @@ from helpers import (
 )
 from standin.compiler import compile_c
 
-SBOM = "demo-1.0.dist-info/sboms/rocmbundle.cdx.json"
-
 
 @pytest.fixture
 def libraries(installed):
@@ -164,3 +162,10 @@ def test_part_of_a_rocm_is_never_filled_up_from_another(
     outcome = cli("vendor", make_wheel(tmp_path, staged), *arguments)
 
     assert (outcome.status, words in outcome.err) == (1, True)
+
+
+def test_a_rocm_of_its_own_beside_one_of_auditwheels_is_refused(cli, staged, tmp_path):
+    renamed = "libamdhip64-0a1b2c3d.so.6"
+    wheel = make_wheel(tmp_path, {**staged, f"demo.libs/{renamed}": library_calling(name=renamed)})
+
+    assert "and one of auditwheel's" in cli("vendor", wheel).err

@@ -191,3 +191,37 @@ def test_a_library_under_amds_eula_never_goes_in(cli, wheel, installed, tmp_path
 
     assert not [name for name in members_of(rocmbundle.vendor(wheel)) if "aqlprofile" in name]
     assert "under AMD's EULA, so it can only be excluded" in cli("vendor", linking).err
+
+
+def test_two_files_behind_one_needed_name_are_refused(cli, tmp_path, package, bundle):
+    for number in (1, 2):
+        core = compile_c(tmp_path / f"{number}/libcore.so.1", f"int which(void) {{ return {number}; }}")
+        package = {
+            **package,
+            f"demo/e{number}.so": library_calling(flags=[core, f"-Wl,-rpath,{core.parent}"]),
+        }
+
+    assert "give the two different SONAMEs" in cli("vendor", make_wheel(tmp_path, package)).err
+
+
+def test_a_library_that_is_installed_among_the_data_is_grafted_for_an_extension(
+    vendored_site, package, outside
+):
+    extension = library_calling(outside, flags=[f"-Wl,-rpath,{outside.parent}"])
+    files = {"demo/_ext.so": extension, f"demo-1.0.data/data/lib/{outside.name}": outside.read_bytes()}
+
+    site = vendored_site({**package, **files})
+
+    outside.unlink()
+    assert run_python(CALL_EXTENSION, site=site)[0] == 1
+
+
+def test_a_members_rpath_serves_the_members_that_it_needs(vendored_site, package, outside, tmp_path):
+    (tmp_path / "libown.so").write_bytes(own := library_calling(outside, name="libown.so"))
+    flags = [f"-Wl,--disable-new-dtags,-rpath,$ORIGIN:{outside.parent}"]
+    files = {"demo/_ext.so": library_calling(tmp_path / "libown.so", flags=flags), "demo/libown.so": own}
+
+    site = vendored_site({**package, **files})
+
+    outside.unlink()
+    assert run_python(CALL_EXTENSION, site=site)[0] == 1

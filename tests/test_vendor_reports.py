@@ -226,3 +226,11 @@ def test_a_wheel_over_the_limit_fails_and_what_takes_the_room_is_shown(cli, tmp_
         assert re.search(r"over --max-size:\n +0.9 MB +9\d% +demo/weights", outcome.err)
     assert os.listdir("wheelhouse") == []
     assert cli("vendor", wheel, "--max-size", size).status == 0
+
+
+def test_the_sbom_follows_a_graft_that_is_stripped_later(tmp_path, package, bundle):
+    first = rocmbundle.vendor(wheel_linking(compile_c(tmp_path / "libmine.so", ""), tmp_path, package))
+
+    second = rocmbundle.vendor(first, wheel_dir="again", strip=True)
+
+    assert sbom_of(second)["mine"]["files"] != sbom_of(first)["mine"]["files"]

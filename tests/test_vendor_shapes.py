@@ -10,6 +10,8 @@ import pytest
 import rocmbundle
 from helpers import (
     BUNDLE,
+    CALL_EXTENSION,
+    install,
     library_calling,
     make_wheel,
     members_of,
@@ -40,9 +42,9 @@ def test_the_wheels_runtime_is_a_plain_copy_that_ignores_the_current_folder(vend
     code = "import demo._rocmbundle as r; result = r.resolve().folder, r.load('amdhip64').probe_amdhip64()"
 
     assert (site / "demo/__init__.py").read_bytes() == b""
-    assert snapshot(site / "demo/_rocmbundle") == {"bundle.path": b"../third_party/rocm"} | {
-        path.name: path.read_bytes() for path in Path(rocmbundle.runtime.__file__).parent.glob("*.py")
-    }
+    copy, original = snapshot(site / "demo/_rocmbundle"), snapshot(Path(rocmbundle.runtime.__file__).parent)
+    assert (copy.pop("bundle.path"), copy.pop("bundle.needs")) == (b"../third_party/rocm", b"")
+    assert copy == {name: data for name, data in original.items() if "__pycache__" not in name}
     assert run_python(code, site=site, cwd=project)[0] == [str(site / BUNDLE), 1]
 
 
@@ -90,13 +92,14 @@ def test_a_vendored_wheel_imports_on_the_oldest_python(vendored_site, package):
     candidates = [*Path.home().glob(".pyenv/versions/3.8.*/bin/python"), *Path("/usr/bin").glob("python3.8")]
     if not candidates:
         pytest.skip("this machine has no Python 3.8")
-    code = "import demo._rocmbundle as r; result = r.resolve(rocm='v6.2').release, r.load('hiprtc')._name"
+    code = "import demo._rocmbundle as r, demo._rocmbundle.guard, demo._rocmbundle.elf.forwarder\n"
+    code += "result = r.resolve(rocm='v6.2').release, r.load('hiprtc').probe_hiprtc()"
 
     site = vendored_site(package)
 
-    release, library = run_python(code, site=site, python=candidates[0])[0]
+    result, mapped = run_python(code, site=site, python=candidates[0])
 
-    assert (release, library) == ([6, 2, 0], f"{site}/{BUNDLE}/lib/libhiprtc.so.6")
+    assert (result, site / BUNDLE / "lib/libhiprtc.so.6" in mapped) == ([[6, 2, 0], 1], True)
 
 
 def test_a_lone_extension_module_works(vendored_site, package):
@@ -111,7 +114,25 @@ def test_a_module_that_is_in_no_package_activates_the_bundle(vendored_site, path
     site = vendored_site({path: b'"""Doc."""\n'}, wheel={"requires": ["triton"], "tag": "py3-none-any"})
     code = f"import os, {module} as m; result = m.__doc__, os.environ['TRITON_HIP_LLD_PATH']"
 
-    assert run_python(code, site=site)[0] == ["Doc.", f"{site}/_demo_rocm/third_party/rocm/llvm/bin/ld.lld"]
+    assert run_python(code, site=site)[0] == ["Doc.", f"{site}/demo.libs/third_party/rocm/llvm/bin/ld.lld"]
+
+
+def test_a_stray_package_does_not_take_the_bundle_from_a_lone_module(vendored_site, package):
+    site = vendored_site({"demo.py": b"", "_ext.so": package["demo/_ext.so"], "tests/__init__.py": b""})
+    shutil.rmtree(site / "tests")
+
+    hip, _ = run_python("import os, demo; result = os.environ['TRITON_LIBHIP_PATH']", site=site)
+
+    assert hip == f"{site}/demo.libs/third_party/rocm/lib/libamdhip64.so"
+
+
+def test_a_package_in_purelib_stays_with_what_is_added_to_it(tmp_path, package, bundle):
+    files = {f"demo-1.0.data/purelib/{name}": data for name, data in package.items()}
+
+    output = rocmbundle.vendor(make_wheel(tmp_path, files))
+
+    assert not [name for name in members_of(output) if ".data/" in name]
+    assert run_python(CALL_EXTENSION, site=install(output, tmp_path / "site"))[0] == 1
 
 
 def test_a_wheel_that_could_never_activate_its_bundle_is_refused(cli, tmp_path, bundle):

@@ -112,3 +112,9 @@ def test_code_for_a_newer_processor_is_refused_unless_the_check_is_off(cli, tmp_
 
     assert "demo/fast.so needs x86-64-v3" in cli("vendor", wheel).err
     assert cli("vendor", wheel, "--disable-isa-ext-check").status == 0
+
+
+def test_a_tag_that_has_become_untrue_is_not_kept(cli, wheel_for_2_17, bundle):
+    claiming = wheel_for_2_17.rename("demo-1.0-cp310-abi3-manylinux1_x86_64.whl")
+
+    assert "would need manylinux_2_17_x86_64" in cli("vendor", claiming, "--no-update-tags").err

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from rocmbundle.elf.reader import Elf, read_elf
 from rocmbundle.model.content import sha256_of
-from rocmbundle.model.errors import ElfError, MissingLibraryError
+from rocmbundle.model.errors import MissingLibraryError
 from rocmbundle.model.package import Found
+from rocmbundle.runtime.errors import ElfError
 
 _PRIVATE_MARK = re.compile(r"-[0-9a-f]{8}(?=\.|$)")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import logging
 import os
 import posixpath
@@ -64,9 +65,12 @@ class Linkage:
             for name in {member.name, member.elf.soname}:
                 self._by_name[name].append(member.path)
         self._exclusions: dict[str, set[str]] = {}  # the patterns that match each needed name
+        # A DT_RPATH also serves the libraries that it leads to, those of the wheel included.
+        self._lenders = [each for each in members if any(entry.startswith("/") for entry in each.elf.rpath)]
         self._grafts = follow_needs(members, self._locate, self._is_settled, _REMEDY)
 
         needs = [need for binary in (*members, *self._grafts.values()) for need in binary.needs()]
+        self._check_one_file_each(needs)
         self.excluded = {name for name, patterns in self._exclusions.items() if patterns}
         self.rocm_needs = [
             need
@@ -74,7 +78,10 @@ class Linkage:
             if catalogue().is_rocm(need.name) and not (need.name in self.excluded or self._members_for(need))
         ]
         for pattern in sorted(set(exclude).difference(*self._exclusions.values())):
-            log.warning("--exclude %s matches no library that the wheel needs", pattern)
+            log.warning(
+                "--exclude %s matches no library that the wheel needs. What ROCm needs cannot be excluded.",
+                pattern,
+            )
 
     def grafts(
         self, rocm_paths: Mapping[str, str], strip: Callable[[Path, str], Path]
@@ -93,7 +100,8 @@ class Linkage:
     def relinked(self, member: Binary, rocm_paths: Mapping[str, str]) -> Relinked | None:
         """None if it can stay as it is."""
         providers, dropped = self._providers(member, rocm_paths), _libpython(member)
-        excluded = sorted(self.excluded.intersection(member.elf.needed))
+        excluded = [name for name in member.elf.needed if name in self.excluded or is_libpython(name)]
+        excluded = [name for name in excluded if name not in dropped]
         absolute = [entry for entry in member.elf.search_path if entry.startswith("/")]
         if not (providers or dropped or (absolute and not excluded)):
             return None
@@ -137,8 +145,10 @@ class Linkage:
         """Those on the needer's side of site-packages, if any, and of these those with that file name."""
         name, needer = posixpath.basename(need.name), need.needer.path
         paths = [path for path in self._by_name.get(name, ()) if path != needer]
-        paths = [path for path in paths if (path in self._elsewhere) == (needer in self._elsewhere)] or paths
-        return [path for path in paths if posixpath.basename(path) == name] or paths
+        same_side = [path for path in paths if (path in self._elsewhere) == (needer in self._elsewhere)]
+        if same_side or not (needer in self._elsewhere or any(map(leads_out, searched_folders(need.needer)))):
+            paths = same_side
+        return [path for path in paths if f"/{path}".endswith(f"/{name}")] or paths
 
     def _is_excluded(self, need: Need) -> bool:
         """By its name or, like auditwheel, by the real path that this machine has for it."""
@@ -147,18 +157,33 @@ class Linkage:
             found = self._host.find([need]).values() if is_sought else ()
             names = [need.name, *(os.path.realpath(library.source) for library in found)]
             self._exclusions[need.name] = {
-                pattern for pattern in self._exclude if any(_matches(name, pattern) for name in names)
+                pattern for pattern in self._exclude if any(matches(name, pattern) for name in names)
             }
         return bool(self._exclusions[need.name])
 
     def _is_settled(self, need: Need) -> bool:
-        tests = (stays_on_host, _is_libpython, catalogue().is_rocm)
+        tests = (stays_on_host, is_libpython, catalogue().is_rocm)
         return (
             self._is_excluded(need) or bool(self._members_for(need)) or any(test(need.name) for test in tests)
         )
 
+    def _check_one_file_each(self, needs: list[Need]) -> None:
+        """One name is one library in a process, so two files behind it cannot both be right."""
+        by_search = {(need.name, need.needer.elf.search_path, need.needer.origin): need for need in needs}
+        for need in by_search.values():
+            if (graft := self._grafts.get(need.name)) and not self._is_settled(need):
+                other = self._host.find([need]).get(need.name, graft.found).source
+                if not (other.samefile(graft.found.source) or filecmp.cmp(other, graft.found.source, False)):
+                    raise MissingLibraryError(
+                        f"{need.name} is {graft.found.source} as {graft.reason}, but {other} for "
+                        f"{need.needer.label}.\nLink both to one of them, or give the two different SONAMEs."
+                    )
+
     def _locate(self, needs: list[Need]) -> dict[str, Binary | str]:
         found = self._host.find(needs)
+        for lender in self._lenders:
+            lacking = [need for need in needs if need.name not in found and not need.needer.elf.runpath]
+            found |= self._host.find([Need(need.name, lender) for need in lacking])
         answers: dict[str, Binary | str] = {}
         for need in needs:
             if reason := catalogue().why_not_bundled(need.name):
@@ -171,13 +196,16 @@ class Linkage:
 
 
 def _libpython(binary: Binary) -> frozenset[str]:
-    return frozenset() if binary.elf.is_program else frozenset(filter(_is_libpython, binary.elf.needed))
+    return frozenset() if binary.elf.is_program else frozenset(filter(is_libpython, binary.elf.needed))
 
 
 def _nearest(need: Need, paths: list[str]) -> str:
     """Of several members with the name, as in a build for each GPU, the one in the needer's own subtree."""
-    nearness = {path: len(posixpath.commonpath([path, need.needer.path])) for path in paths}
-    nearest = [path for path in paths if nearness[path] == max(nearness.values())]
+    folder = need.needer.path
+    nearest: list[str] = []
+    while not nearest:
+        folder = posixpath.dirname(folder)
+        nearest = [path for path in paths if path.startswith(f"{folder}/") or not folder]
     if len(nearest) > 1:
         raise MissingLibraryError(
             f"{need.needer.label} needs {need.name}, which could be {' or '.join(nearest)}.\n"
@@ -186,10 +214,10 @@ def _nearest(need: Need, paths: list[str]) -> str:
     return nearest[0]
 
 
-def _is_libpython(name: str) -> bool:
+def is_libpython(name: str) -> bool:
     return bool(_LIBPYTHON.fullmatch(posixpath.basename(name)))
 
 
-def _matches(name: str, pattern: str) -> bool:
+def matches(name: str, pattern: str) -> bool:
     """librocblas.so also stands for librocblas.so.4."""
     return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
+from rocmbundle.cli.env import add_release_option
 from rocmbundle.runtime import Release
 from rocmbundle.runtime.search import Search
 
@@ -13,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "name", metavar="NAME", nargs="?", help="such as ld.lld, amdhip64, hip/hip_runtime.h or ocml.bc"
     )
-    parser.add_argument("--rocm", metavar="RELEASE", help="accept only this release; 6.2 accepts any 6.2.x")
+    add_release_option(parser)
     parser.add_argument("--explain", action="store_true", help="also show the search, on stderr")
     parser.add_argument(
         "--json", action="store_true", help="print the path, the root and its release as JSON"

@@ -48,6 +48,7 @@ def _add_auditwheels_options(parser: argparse.ArgumentParser) -> None:
     )
     add("-z", "--zip-compression-level", metavar="0-9", help="compress every member anew at this level")
     add("-L", "--lib-sdir", metavar="SUFFIX", help="ends the name of the grafts' folder (default: .libs)")
+    add("--patcher", help="has no effect, since no patchelf is needed")
     add("--ldpaths", metavar="A:B", help="look for libraries to graft only in these folders")
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from rocmbundle.elf import layout
-from rocmbundle.elf.image import Image
-from rocmbundle.elf.layout import Segment
+from rocmbundle.runtime.elf import layout
+from rocmbundle.runtime.elf.image import Image
+from rocmbundle.runtime.elf.layout import Segment
 
 
 def faults_of_edit(before: Image, after: Image, names: Mapping[int, list[str]]) -> list[str]:

@@ -10,13 +10,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rocmbundle.elf import layout
 from rocmbundle.elf.check import faults_of_edit
-from rocmbundle.elf.image import Image, open_image
-from rocmbundle.elf.layout import Segment
+from rocmbundle.elf.content import open_image
 from rocmbundle.elf.placement import place_tables
 from rocmbundle.model.content import Content, Patch
-from rocmbundle.model.errors import ElfError, listing
+from rocmbundle.model.errors import listing
+from rocmbundle.runtime.elf import layout
+from rocmbundle.runtime.elf.image import Image
+from rocmbundle.runtime.elf.layout import Segment
+from rocmbundle.runtime.errors import ElfError
 
 _SEARCH_TAGS = (layout.DT_RPATH, layout.DT_RUNPATH)
 

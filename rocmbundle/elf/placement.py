@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from rocmbundle.elf import layout
-from rocmbundle.elf.image import Image
-from rocmbundle.elf.layout import PAGE, PF_R, PF_W, Segment, align_up
 from rocmbundle.model.content import Patch
+from rocmbundle.runtime.elf import layout
+from rocmbundle.runtime.elf.image import Image
+from rocmbundle.runtime.elf.layout import PAGE, PF_R, PF_W, Segment, align_up
 
 _MOST_SEGMENTS = 0xFFFE
 _ADDRESS_SPACE = 1 << 47

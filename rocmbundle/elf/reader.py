@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocmbundle.elf import layout
-from rocmbundle.elf.image import Image, open_image
+from rocmbundle.elf.content import open_image
 from rocmbundle.model.content import Content
+from rocmbundle.runtime.elf import layout
+from rocmbundle.runtime.elf.image import Image
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from rocmbundle.elf import layout
 from rocmbundle.elf.check import misalignments
-from rocmbundle.elf.image import open_image
+from rocmbundle.elf.content import open_image
 from rocmbundle.model.content import Content
-from rocmbundle.model.errors import ElfError
+from rocmbundle.runtime.elf import layout
+from rocmbundle.runtime.errors import ElfError
 
 
 def stripped(source: Path, output: Path, label: str) -> Path:

@@ -13,7 +13,6 @@ from pathlib import Path
 READ_SIZE = 1 << 20
 
 Patch = tuple[int, bytes]
-Read = Callable[[int, int], bytearray]  # from a position and a size
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class Content:
         return cls(None, len(data), ((0, data),))
 
     @contextmanager
-    def reading(self) -> Iterator[Read]:
+    def reading(self) -> Iterator[Callable[[int, int], bytearray]]:
+        """A function that takes a position and a size."""
         with ExitStack() as stack:
             file = stack.enter_context(self.source.open("rb", buffering=0)) if self.source else None
 

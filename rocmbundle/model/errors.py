@@ -41,10 +41,6 @@ class LockError(RocmBundleError):
     """rocmbundle.lock is missing, damaged or out of date."""
 
 
-class ElfError(RocmBundleError):
-    """An ELF file is damaged."""
-
-
 class MissingLibraryError(RocmBundleError):
     """Something needs a library that nothing provides."""
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from rocmbundle.model.errors import unknown_name
 from rocmbundle.model.toml import read_toml
+from rocmbundle.runtime import Release
 
 _PACKAGE = Path(__file__).parent.parent
 # They are inside the package once installed, and beside it in a checkout.
@@ -42,6 +43,8 @@ class Catalogue:
     components: Mapping[str, Component]
     default: tuple[str, ...]
     triton_projects: frozenset[str]
+    triton_needs: Mapping[Release, Release]
+    opens: Mapping[str, list[str]]
     support_libraries: frozenset[str]
     uncovered_libraries: frozenset[str]
     eula_libraries: frozenset[str]
@@ -69,6 +72,20 @@ class Catalogue:
     def is_rocm(self, soname: str) -> bool:
         """Whether a bundle holds this library under its own name."""
         return self.component_of(soname) is not None or short_name(soname) in self.support_libraries
+
+    def is_part_of_rocm(self, soname: str) -> bool:
+        """Whether or not a bundle can hold it."""
+        return soname.startswith("lib") and bool(self.is_rocm(soname) or self.why_not_bundled(soname))
+
+    def triton_shortfall(self, triton_version: str, release: Release | None) -> str | None:
+        version = Release.leading(triton_version.partition("+")[0])
+        for first, least in self.triton_needs.items():
+            if version and release and version >= first and release < least:
+                return (
+                    f"Triton {first} and later launch kernels only through the HIP of ROCm {least} or later, "
+                    f"and this is {release}."
+                )
+        return None
 
     def why_not_bundled(self, soname: str) -> str | None:
         """For one of ROCm's libraries that no bundle holds."""
@@ -104,6 +121,10 @@ def catalogue() -> Catalogue:
         components={name: _parse_component(name, table) for name, table in data["components"].items()},
         default=tuple(data["default"]),
         triton_projects=frozenset(data["triton"]),
+        triton_needs={
+            Release.parse(key): Release.parse(value) for key, value in data["triton-needs"].items()
+        },
+        opens=data["opens"],
         support_libraries=frozenset(data["support-libraries"]),
         uncovered_libraries=frozenset(data["uncovered-libraries"]),
         eula_libraries=frozenset(data["eula-libraries"]),

@@ -155,7 +155,9 @@ def _switch(value: object) -> bool:
 
 
 def _level(value: object) -> int:
-    return int(_choice("level", str(value), list("0123456789")))
+    if not re.fullmatch("[0-9]", text := str(value).strip()):
+        raise UsageError(f"{text!r} is not a level from 0 to 9")
+    return int(text)
 
 
 def _suffix(value: object) -> str:

@@ -32,7 +32,7 @@ class Cache:
         chosen = environ.get("ROCMBUNDLE_CACHE", "").strip()
         base = Path(os.path.expanduser(chosen)) if chosen else platformdirs.user_cache_path("rocmbundle")
         self.folder = base.absolute()
-        layout = self.folder / _LAYOUT
+        self.layout = layout = self.folder / _LAYOUT
         # Such as one that is part of a container's image. It serves what it has.
         self._is_read_only = layout.is_dir() and not os.access(layout, os.W_OK)
 
@@ -53,7 +53,7 @@ class Cache:
             yield path
 
     def place(self, kind: str, key: str) -> Path:
-        return self.folder / _LAYOUT / kind / hashlib.sha256(os.fsencode(key)).hexdigest()
+        return self.layout / kind / hashlib.sha256(os.fsencode(key)).hexdigest()
 
     def summary(self, origin: str, checksum: str, download: Callable[[], Summary]) -> Summary:
         """Of the index with this checksum. Only the latest is kept, since a distribution's changes daily."""
@@ -119,7 +119,7 @@ class Cache:
     def _locked(self, name: str, label: str, *, shared: bool = False) -> AbstractContextManager[None]:
         if self._is_read_only:
             return nullcontext()
-        path = self.folder / _LAYOUT / name
+        path = self.layout / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return locked(path, label, shared=shared)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -105,8 +106,11 @@ class Discovery:
         title = f"index of {origin.removesuffix('/repodata/repomd.xml').removesuffix('/InRelease')}"
 
         def download(file: IndexFile) -> Summary:
-            with self.transfers.stream(file, f"the {title}", title, fresh=fresh) as chunks:
-                return listing.summarize(decompressed(chunks))
+            with (
+                self.transfers.stream(file, f"the {title}", title, fresh=fresh) as chunks,
+                closing(decompressed(chunks)) as text,  # or an error would keep its window taken
+            ):
+                return listing.summarize(text)
 
         errors = []
         for file in listing.files:

@@ -13,5 +13,13 @@ class RootNotFoundError(RocmBundleError):
     """No root holds what was asked for."""
 
 
-class LoadError(RocmBundleError):
-    """A library was found, but the dynamic loader refused it."""
+class ElfError(RocmBundleError):
+    """An ELF file is damaged."""
+
+
+class LoadError(RocmBundleError, ImportError):
+    """A library was found, but cannot be loaded."""
+
+
+class ConflictError(LoadError):
+    """Two runtimes that cannot stand in for each other would meet in one process."""

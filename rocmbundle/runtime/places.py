@@ -10,11 +10,12 @@ from .root import list_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
 BUNDLE_FOLDER = "third_party/rocm"
 BUNDLE_POINTER = "bundle.path"
 FORCED_ROOT = "ROCMBUNDLE_ROOT"
+IN_WHEEL = __package__ != "rocmbundle.runtime"
 _WORLD_WRITABLE = 0o002
 
 
@@ -36,7 +37,7 @@ def places(anchor: str | os.PathLike[str] | None, first: str | None = None) -> I
         yield Place(first, first)
     if anchor is not None:
         yield _beside(os.path.abspath(anchor))
-    elif __package__ == "rocmbundle.runtime":
+    elif not IN_WHEEL:
         yield _in_project()
     else:
         folder = wheel_bundle()  # a wheel's copy ignores the current folder
@@ -47,15 +48,16 @@ def places(anchor: str | os.PathLike[str] | None, first: str | None = None) -> I
     yield _from_variable("HIP_PATH")
     yield from _side_by_side("/opt", "rocm-")
     yield from _side_by_side("/opt/rocm", "core-")
-    sdk = find_installed("_rocm_sdk_core")
+    sdk = find_package("_rocm_sdk_core", absolute_sys_path())
     yield Place(sdk, sdk) if sdk else Place("AMD's rocm-sdk-core wheel", refusal="not installed")
     yield _from_variable("CONDA_PREFIX")
     yield Place("/usr", "/usr")
+    yield _above_hipcc()
 
 
-def wheel_bundle() -> str:
-    """The bundle of the wheel that this copy is in. It may be in another of the wheel's packages."""
-    here = os.path.dirname(os.path.abspath(__file__))
+def wheel_bundle(copy: str = "") -> str:
+    """The bundle of the wheel that this copy is in, or that one. It may be in another of its packages."""
+    here = copy or os.path.dirname(os.path.abspath(__file__))
     with open(os.path.join(here, BUNDLE_POINTER), "rb") as file:
         return os.path.normpath(os.path.join(here, os.fsdecode(file.read())))
 
@@ -79,10 +81,22 @@ def is_planted(path: str) -> bool:
         return False
 
 
-def find_installed(relative: str) -> str | None:
-    """A file or folder of an installed package, found with no import."""
-    entries = (entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
-    return next(filter(os.path.exists, (os.path.join(entry, relative) for entry in entries)), None)
+def absolute_sys_path() -> list[str]:
+    return [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
+
+
+def find_package(name: str, sys_path: Sequence[str]) -> str | None:
+    """The folder that importing it would take."""
+    return next((f"{site}/{name}" for site in sys_path if os.path.isfile(f"{site}/{name}/__init__.py")), None)
+
+
+def _above_hipcc() -> Place:
+    """What `spack load`, `module load` and `nix shell` leave to go by."""
+    folders = filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    for hipcc in filter(os.path.isfile, (f"{folder}/hipcc" for folder in folders)):
+        prefix = os.path.dirname(os.path.dirname(os.path.realpath(hipcc)))
+        return Place(f"{prefix} (of the hipcc on $PATH)", prefix)
+    return Place("hipcc on $PATH", refusal="not found")
 
 
 def _is_world_writable(folder: str) -> bool:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import os
 
 from .errors import RootNotFoundError
+from .library import Library, bare_name
 from .release import Release
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterator, Sequence
     from pathlib import Path
 
+_SDK = "_rocm_sdk_core"
 LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu")
-TOOL_FOLDERS = ("llvm/bin", "lib/llvm/bin", "bin")
-BITCODE_FOLDERS = (
+# A * stands for a version, the newest first. After AMD's own layouts come those of distributions.
+_ROCM_TOOL_FOLDERS = ("llvm/bin", "lib/llvm/bin", "lib64/rocm/llvm/bin")
+_TOOL_FOLDERS = (*_ROCM_TOOL_FOLDERS, "bin", "lib/llvm-*/bin", "lib64/llvm*/bin")
+_BITCODE_FOLDERS = (
     "amdgcn/bitcode",
     "lib/llvm/amdgcn/bitcode",
     *(f"{folder}/amdgcn/bitcode" for folder in LIBRARY_FOLDERS),
     "lib/bitcode",
+    # The amdgcn link may be in another package than the folder that it leads to.
+    "lib/llvm/lib/clang/*/lib/amdgcn/bitcode",
+    "lib64/rocm/llvm/lib/clang/*/amdgcn/bitcode",
+    "lib/llvm-*/lib/clang/*/amdgcn/bitcode",
+    "lib/clang/*/amdgcn/bitcode",
 )
 
 
@@ -41,7 +50,7 @@ class Root:
                 stated = Release.leading(file.readline(100))
         except OSError:
             stated = None
-        return stated or self._release_of_hip()
+        return stated or self._release_of_sdk() or self._release_of_hip()
 
     def library(self, name: str) -> Path:
         """The path of a library, given as amdhip64, libamdhip64.so or libamdhip64.so.6."""
@@ -64,53 +73,58 @@ class Root:
         if name.endswith((".h", ".hpp")):
             return self._find_in(["include"], name)
         if name.endswith(".bc"):
-            # The amdgcn link may be in another package than the folder that it leads to.
-            clang = "lib/llvm/lib/clang"
-            versions = sorted(list_folder(f"{self.folder}/{clang}"), reverse=True)
-            inside_clang = (f"{clang}/{version}/lib/amdgcn/bitcode" for version in versions)
-            return self._find_in([*BITCODE_FOLDERS, *inside_clang], name)
+            return self._find_in(_BITCODE_FOLDERS, name)
         return self.find_tool(name) or self.find_library(name)
 
     def find_tool(self, name: str) -> str | None:
         # Links stay unresolved: lld picks its flavour from the name that it is run under.
-        return self._find_in(TOOL_FOLDERS, name)
+        return self._find_in(_TOOL_FOLDERS, name)
 
     def find_library(self, name: str) -> str | None:
-        stem, _, version = os.path.basename(name).partition(".so")
-        bare = f"{stem}.so" if stem.startswith("lib") else f"lib{stem}.so"
+        bare, version = bare_name(name), os.path.basename(name).partition(".so")[2]
         if version:
             return self._find_in(LIBRARY_FOLDERS, bare + version)
-        for folder in LIBRARY_FOLDERS:
-            # The bare name comes last, because in a wheel it only forwards to the real library.
-            for file_name in (*self._versioned_names(folder, bare), bare):
-                found = self._find_in([folder], file_name)
-                if found:
-                    return found
-        return None
+        return next(filter(None, (_library_in(prefix, bare) for prefix in self._prefixes())), None)
 
     def holds_rocm(self) -> bool:
         # Not .info/version, which outlives an uninstall, nor bin/ld.lld, which many a /usr has.
         return bool(
-            self._find_in(TOOL_FOLDERS[:2], "ld.lld")
-            or any(map(self.find, ("hip/hip_runtime.h", "ocml.bc", "amdhip64", "hsa-runtime64")))
+            self._find_in(_ROCM_TOOL_FOLDERS, "ld.lld")
+            or any(map(self.find_library, ("amdhip64", "hsa-runtime64")))
+            or any(map(self.find, ("hip/hip_runtime.h", "ocml.bc")))
         )
 
-    def _versioned_names(self, folder: str, bare: str) -> list[str]:
-        """The files bare.N..., the highest N first and, of one N, the SONAME first."""
-        ranked = []
-        for name in list_folder(f"{self.folder}/{folder}"):
-            if name.startswith(f"{bare}."):
-                parts = name[len(bare) + 1 :].split(".")
-                if all(part.isdecimal() for part in parts):
-                    ranked.append((-int(parts[0]), len(parts), name))
-        return [name for _, _, name in sorted(ranked)]
+    def is_portable(self) -> bool:
+        """Whether it is a bundle or AMD's SDK wheel, and so was not installed for this machine."""
+        return os.path.isfile(f"{self.folder}/bundle.json") or os.path.basename(self.folder) == _SDK
+
+    def _release_of_sdk(self) -> Release | None:
+        site, name = os.path.split(self.folder)
+        start = f"{_SDK[1:]}-"
+        records = [each for each in list_folder(site) if each.startswith(start)] if name == _SDK else []
+        return Release.leading(records[0][len(start) :].replace(".dist-", "-")) if records else None
 
     def _release_of_hip(self) -> Release | None:
         hip = self.find_library("amdhip64")
         return Release.of_hip(os.path.realpath(hip)) if hip else None
 
-    def _find_in(self, folders: Iterable[str], name: str) -> str | None:
-        return next(filter(os.path.isfile, (f"{self.folder}/{folder}/{name}" for folder in folders)), None)
+    def _prefixes(self) -> Iterator[str]:
+        """Spack and Nix give each package a prefix. HIP's search path leads to the others of its ROCm."""
+        yield self.folder
+        real = os.path.realpath(self.folder)
+        if real.startswith("/nix/store/") or os.path.isdir(f"{real}/.spack"):
+            hip = _library_in(real, "libamdhip64.so")
+            prefixes = (os.path.dirname(folder) for folder in (Library(hip).folders if hip else ()))
+            yield from (each for each in prefixes if os.path.dirname(each) == os.path.dirname(real))
+
+    def _find_in(self, folders: Sequence[str], name: str) -> str | None:
+        paths = (
+            f"{path}/{name}"
+            for prefix in self._prefixes()
+            for each in folders
+            for path in _expand(prefix, each)
+        )
+        return next(filter(os.path.isfile, paths), None)
 
     def _as_path(self, found: str | None, name: str) -> Path:
         from pathlib import Path
@@ -130,6 +144,35 @@ class Root:
 
     def __repr__(self) -> str:
         return f"Root({self.folder!r})"
+
+
+def versioned_names(folder: str, bare: str) -> list[str]:
+    """The files bare.N..., the highest N first and, of one N, the SONAME first."""
+    ranked = []
+    for name in list_folder(folder):
+        if name.startswith(f"{bare}."):
+            parts = name[len(bare) + 1 :].split(".")
+            if all(part.isdecimal() for part in parts):
+                ranked.append((-int(parts[0]), len(parts), name))
+    return [name for _, _, name in sorted(ranked)]
+
+
+def _library_in(prefix: str, bare: str) -> str | None:
+    # The bare name comes last, because in a wheel it only forwards to the real library.
+    folders = (f"{prefix}/{folder}" for folder in LIBRARY_FOLDERS)
+    paths = (f"{folder}/{name}" for folder in folders for name in (*versioned_names(folder, bare), bare))
+    return next(filter(os.path.isfile, paths), None)
+
+
+def _expand(prefix: str, pattern: str) -> Iterator[str]:
+    before, star, after = f"/{pattern}".partition("*")
+    if not star:
+        yield prefix + before
+        return
+    parent, start = os.path.split(prefix + before)
+    versions = [name[len(start) :] for name in list_folder(parent) if name.startswith(start)]
+    for version in sorted(versions, key=lambda text: (len(text.partition(".")[0]), text), reverse=True):
+        yield from _expand(f"{parent}/{start}{version}", after[1:])
 
 
 def list_folder(folder: str) -> list[str]:

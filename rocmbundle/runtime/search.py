@@ -33,7 +33,7 @@ class Search:
         self.need = (need,) if isinstance(need, str) else tuple(need)
         self.root: Root | None = None
         self.verdicts: list[tuple[str, str]] = []
-        for place in places(anchor, first and first.folder):
+        for place in places(anchor, first.folder if first else None):
             reason = place.refusal
             if reason is None:
                 root = Root(place.folder)
@@ -86,7 +86,8 @@ def resolve(
       1. third_party/rocm, beside `anchor` (a module's __file__) or else in the project folder
       2. $ROCM_PATH
       3. /opt/rocm
-      4. $ROCM_HOME, $HIP_PATH, /opt/rocm-X.Y.Z, /opt/rocm/core-X.Y, AMD's SDK wheel, $CONDA_PREFIX, /usr
+      4. $ROCM_HOME, $HIP_PATH, /opt/rocm-X.Y.Z, /opt/rocm/core-X.Y, AMD's SDK wheel, $CONDA_PREFIX, /usr,
+         and the prefix of the hipcc on $PATH
     $ROCMBUNDLE_ROOT replaces the whole list. A miss raises RootNotFoundError, which says why each place lost.
     """
     return Search(anchor=anchor, release=None if rocm is None else Release.parse(rocm), need=need).result()

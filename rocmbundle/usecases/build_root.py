@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from rocmbundle.model.errors import BundleError, LockError, explaining_os_errors
@@ -13,6 +13,9 @@ from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.progress import Progress
 from rocmbundle.repo.cache import Cache
 from rocmbundle.runtime import Root, RootNotFoundError
+from rocmbundle.runtime.errors import UsageError
+from rocmbundle.runtime.search import Search
+from rocmbundle.usecases.environment import root_variables
 from rocmbundle.usecases.fetch import fill, holds
 from rocmbundle.usecases.rocm_for_wheel import Choice
 from rocmbundle.usecases.settings import Settings
@@ -28,12 +31,12 @@ def root_for_build(settings: Settings, progress: Progress, *, download: bool) ->
     """
     if not download:
         root = None
-        with suppress(LockError, RootNotFoundError):
+        with suppress(LockError, RootNotFoundError, UsageError):
             choice = _choose(settings)
             root = choice.root() or _cached_bundle(choice, settings, None)
         yield root
     elif root := (choice := _choose(settings)).root():
-        log.info("Building with ROCm %s from %s.", root.release or "of unknown release", root.folder)
+        log.info("Taking ROCm %s from %s.", root.release or "of unknown release", root.folder)
         yield root
     else:
         with Cache(os.environ).in_use():
@@ -67,5 +70,27 @@ def _cached_bundle(choice: Choice, settings: Settings, progress: Progress | None
             choice.announce_download()
             shutil.rmtree(folder, ignore_errors=True)
             fill(folder, order, choice.lock, settings, progress)
-    log.info("Building with ROCm %s from %s.", order.recipe.release, folder)
+    log.info("Taking ROCm %s from %s.", order.recipe.release, folder)
     return Root(folder)
+
+
+def build_variables(root: Root | None, environ: Mapping[str, str]) -> dict[str, str]:
+    """None of them overrides the user's $ROCM_PATH, or hides an installed compiler of that release."""
+    if root is None:
+        return {}
+    if chosen := environ.get("ROCM_PATH"):
+        if os.path.realpath(os.path.expanduser(chosen)) != os.path.realpath(root.folder):
+            log.warning("$ROCM_PATH leads the build to %s, but the wheel gets %s.", chosen, root.folder)
+            return {}
+    elif compiler := Search(release=root.release, need=["hipcc"], objection=_unless_installed).root:
+        return _some_variables(compiler, environ, "CMAKE_PREFIX_PATH", "PATH")  # /opt/rocm may be another
+    programs = ["PATH"] if root.find_tool("hipcc") else []
+    return _some_variables(root, environ, "ROCM_PATH", "CMAKE_PREFIX_PATH", *programs)
+
+
+def _some_variables(root: Root, environ: Mapping[str, str], *names: str) -> dict[str, str]:
+    return {name: value for name, value in root_variables(root, environ).items() if name in names}
+
+
+def _unless_installed(root: Root) -> str | None:
+    return "is a bundle" if root.is_portable() else None

@@ -1,57 +1,60 @@
-"""The variables that lead a build to a root."""
+"""The variables that lead compilers, CMake and Triton to a root."""
 
 from __future__ import annotations
 
-import logging
 import os
 import shlex
 from collections.abc import Mapping
 
-from rocmbundle.bundle.description import FILE_NAME
-from rocmbundle.model.manifests import catalogue
-from rocmbundle.runtime import Root
-from rocmbundle.runtime.search import Search
+from rocmbundle.runtime import RocmBundleError, Root
+from rocmbundle.runtime.places import absolute_sys_path
+from rocmbundle.runtime.root import LIBRARY_FOLDERS
+from rocmbundle.runtime.runtimes import HIP, Runtime, installed_runtimes
+from rocmbundle.runtime.variables import OURS, runtime_variables
 
-log = logging.getLogger(__name__)
 
-
-def build_variables(root: Root | None, environ: Mapping[str, str]) -> dict[str, str]:
-    """None of them overrides the user's $ROCM_PATH, or hides an installed compiler of that release."""
-    if root is None:
-        return {}
-    if chosen := environ.get("ROCM_PATH"):
-        if os.path.realpath(os.path.expanduser(chosen)) != os.path.realpath(root.folder):
-            log.warning("$ROCM_PATH leads the build to %s, but the wheel gets %s.", chosen, root.folder)
-            return {}
-    elif _installed_compiler(root):
-        return {}
-    first = {"CMAKE_PREFIX_PATH": root.folder}
-    if _is_bundle(root) and all(map(root.find_tool, _compiler_programs())):
-        first["PATH"] = f"{root.folder}/bin"
-    lists = {name: os.pathsep.join(filter(None, (entry, environ.get(name)))) for name, entry in first.items()}
-    return {"ROCM_PATH": chosen or root.folder, **lists}
+def root_variables(root: Root, environ: Mapping[str, str]) -> dict[str, str]:
+    """They override what `environ` has, and go first in its lists."""
+    if os.pathsep in root.folder:
+        raise RocmBundleError(
+            f"{root.folder} cannot go into a search path, since a colon ends an entry. Rename it."
+        )
+    hip, bitcode = root.find_library(HIP), root.find("ocml.bc")
+    variables = {"ROCM_PATH": root.folder, "HIP_PATH": root.folder, "HIP_PLATFORM": "amd"}
+    if bitcode:
+        variables["HIP_DEVICE_LIB_PATH"] = os.path.dirname(bitcode)
+    # Triton must launch through the HIP that made its tensors.
+    has_torch = any(each.modules == ["torch"] for each in installed_runtimes(absolute_sys_path(), None))
+    for name, value in runtime_variables(root, Runtime(hip) if hip and not has_torch else None).items():
+        if value:
+            variables[name] = variables[OURS + name] = value
+    for name, folder in _list_entries(root).items():
+        if os.path.isdir(folder):
+            others = (entry for entry in environ.get(name, "").split(os.pathsep) if entry not in ("", folder))
+            variables[name] = os.pathsep.join([folder, *others])
+    return variables
 
 
 def run_path_variables(root: Root | None, environ: Mapping[str, str]) -> dict[str, str]:
     """What is built and not vendored finds a bundle's libraries only if it is linked with their folder."""
-    if root is None or not _is_bundle(root):
+    if root is None or not root.is_portable():
         return {}
     flags = shlex.join(["-Xlinker", "-rpath", "-Xlinker", f"{root.folder}/lib"])
     return {"LDFLAGS": f"{environ.get('LDFLAGS', '')} {flags}".strip()}
 
 
-def _installed_compiler(root: Root) -> bool:
-    search = Search(
-        release=root.release,
-        need=["hipcc"],
-        objection=lambda other: "is a bundle" if _is_bundle(other) else None,
-    )
-    return search.root is not None
-
-
-def _compiler_programs() -> list[str]:
-    return [name for component in catalogue().components.values() for name in component.programs]
-
-
-def _is_bundle(root: Root) -> bool:
-    return (root.path / FILE_NAME).is_file()
+def _list_entries(root: Root) -> dict[str, str]:
+    """A root that holds a whole system must not come first for everything else in it."""
+    if os.path.realpath(root.folder) == "/usr":
+        return {}
+    entries = {"CMAKE_PREFIX_PATH": root.folder, "PATH": f"{root.folder}/bin"}
+    if os.path.isdir(f"{root.folder}/conda-meta"):
+        return entries
+    found = root.find_library(HIP)
+    libraries = os.path.dirname(found) if found else f"{root.folder}/{LIBRARY_FOLDERS[0]}"
+    return {
+        **entries,
+        "CPATH": f"{root.folder}/include",
+        "LIBRARY_PATH": libraries,
+        "LD_LIBRARY_PATH": libraries,
+    }

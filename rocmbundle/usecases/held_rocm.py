@@ -48,7 +48,7 @@ def held_rocm(
         if f"/{path}".endswith(f"/{BUNDLE_FOLDER}/{FILE_NAME}")
     ]
     outside = [binary for binary in binaries if not binary.path.startswith(tuple(folders))]
-    rocm = [binary for binary in outside if _is_rocms(binary)]
+    rocm = [binary for binary in outside if catalogue().is_part_of_rocm(_soname(binary))]
     hashed = [binary for binary in rocm if public_name(binary.name) != binary.name]
     staged = [binary for binary in rocm if binary not in hashed]
     runtime = [binary for binary in staged if catalogue().is_rocm(_soname(binary))]
@@ -61,6 +61,11 @@ def held_rocm(
         )
     if folders:
         return _bundle(wheel, members, folders[0], settings)
+    if runtime and hashed:
+        labels = listing([runtime[0].label, hashed[0].label])
+        raise WheelError(
+            f"{wheel.path} holds one ROCm of its own, and one of auditwheel's:\n{labels}\n{_REBUILD}"
+        )
     if runtime:
         _check_whole(wheel, runtime, settings)
         return Held(kept=frozenset(binary.label for binary in staged))
@@ -76,11 +81,6 @@ def incomplete(wheel: Wheel, lacking: Collection[str]) -> WheelError:
 
 def _soname(binary: Binary) -> str:
     return public_name(binary.elf.soname or binary.name)
-
-
-def _is_rocms(binary: Binary) -> bool:
-    name = _soname(binary)
-    return name.startswith("lib") and bool(catalogue().is_rocm(name) or catalogue().why_not_bundled(name))
 
 
 def _bundle(wheel: Wheel, members: Mapping[str, Scanned], folder: str, settings: Settings) -> Held:

@@ -26,8 +26,8 @@ from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import FORCED_ROOT
 from rocmbundle.runtime.search import Search
 from rocmbundle.usecases.settings import Order, Settings
-from rocmbundle.wheel.packages import uses_triton
 from rocmbundle.wheel.reader import Wheel
+from rocmbundle.wheel.triton import uses_triton
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ def choose_components(
     if for_builds := sorted(set(options.component) - set(asked)):
         log.info("Leaving out what serves only builds: %s.", ", ".join(for_builds))
     extra = asked or (known.default if uses_triton(wheel) or not linked else ())
+    if linked and not asked and uses_triton(wheel):
+        log.info("Adding what Triton needs. To choose for yourself, pass --component.")
     components = known.expand([*linked, *extra])
     names = [component.name for component in components]
     for library in sorted(linkage.excluded):

@@ -98,6 +98,8 @@ def vendor_wheel(
         total = sum(info.file_size for info in wheel.members.values())
         with progress(f"reading {wheel.name.project}", total) as advance:
             members = scan_members(wheel, scratch, pool, advance)
+        moves = wheel.merge_purelib()
+        members = {moves.get(name, name): member for name, member in members.items()}
         plan = stack.enter_context(planned_wheel(wheel, members, settings, built_with, scratch, progress))
 
         output = Path(os.path.expanduser(wheel_dir), wheel.name.with_platforms(plan.platforms))
@@ -145,7 +147,7 @@ def _write(
     cache = Cache(os.environ).piece
     description, bill = f"{plan.bundle_folder}/{FILE_NAME}", f"{wheel.dist_info}/{sbom.FILE_NAME}"
     names = {*(members.keys() & wheel.members.keys()), *plan.files}
-    is_new_bill = any(file.found for file in plan.files.values())
+    is_new_bill = not plan.origins.keys().isdisjoint(plan.files)
     names.update([description] * bool(plan.bundle), [bill] * is_new_bill)
     for name in sorted(
         names, key=lambda name: (name.startswith(f"{wheel.dist_info}/"), name.endswith(FILE_NAME), name)

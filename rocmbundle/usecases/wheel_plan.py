@@ -18,7 +18,6 @@ from rocmbundle.bundle.linkage import Linkage
 from rocmbundle.bundle.plan import Plan
 from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.elf.editor import Edit, apply_edit
-from rocmbundle.elf.forwarder import make_forwarder
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError, listing
 from rocmbundle.model.package import Found
@@ -26,6 +25,8 @@ from rocmbundle.model.progress import Progress
 from rocmbundle.model.purl import Purl
 from rocmbundle.model.sources import generation_of, system
 from rocmbundle.runtime import Release, Root
+from rocmbundle.runtime.choice import ANY_RELEASE
+from rocmbundle.runtime.elf.forwarder import make_forwarder
 from rocmbundle.runtime.places import BUNDLE_FOLDER
 from rocmbundle.usecases.held_rocm import Held, held_rocm, incomplete
 from rocmbundle.usecases.rocm_for_wheel import choose_components, planned_bundle
@@ -35,6 +36,7 @@ from rocmbundle.wheel.injection import inject_activation, runtime_files
 from rocmbundle.wheel.packages import Placement, graft_folder, place_bundle
 from rocmbundle.wheel.reader import Wheel, installed_path, lands_elsewhere
 from rocmbundle.wheel.scan import Scanned
+from rocmbundle.wheel.triton import triton_shortfall, uses_triton
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +90,11 @@ def planned_wheel(
             bundle = stack.enter_context(
                 planned_bundle(components, linkage.rocm_needs, settings, progress, held.release, built_with)
             )
-            _add_bundle(plan, wheel, bundle, placement)
+            _add_bundle(plan, wheel, bundle, placement, _needs(wheel, linkage))
+            if "hip" in bundle.recipe.components and (
+                shortfall := triton_shortfall(wheel, bundle.recipe.release)
+            ):
+                log.warning("%s Pass a newer --rocm.", shortfall)
             providers = {name: f"{plan.bundle_folder}/{path}" for name, path in bundle.providers.items()}
         elif linkage.rocm_needs:
             raise incomplete(wheel, {need.name for need in linkage.rocm_needs})
@@ -134,7 +140,16 @@ def _prepared(
     return replace(binary, found=Found(source), elf=read_binary(source, binary.label))
 
 
-def _add_bundle(plan: WheelPlan, wheel: Wheel, bundle: Plan, placement: Placement) -> None:
+def _needs(wheel: Wheel, linkage: Linkage) -> str:
+    """What another runtime must have to stand in for the bundle's."""
+    versions: dict[str, set[str]] = {}
+    for need in linkage.rocm_needs:
+        versions.setdefault(need.name, set()).update(need.versions)
+    lines = [" ".join([name, *sorted(versions[name])]) for name in sorted(versions)]
+    return "".join(f"{line}\n" for line in lines or [ANY_RELEASE] * uses_triton(wheel))
+
+
+def _add_bundle(plan: WheelPlan, wheel: Wheel, bundle: Plan, placement: Placement, needs: str) -> None:
     plan.bundle, plan.bundle_folder = bundle, f"{placement.holder}/{BUNDLE_FOLDER}"
     folder = plan.bundle_folder
     files = {f"{folder}/{path}": file for path, file in bundle.files.items()}
@@ -143,7 +158,7 @@ def _add_bundle(plan: WheelPlan, wheel: Wheel, bundle: Plan, placement: Placemen
         forwarder = Content.of_bytes(make_forwarder(posixpath.basename(path), target))
         files[f"{folder}/{path}"] = PlannedFile(forwarder, f"loads {target}", is_program=True)
     for package in placement.activators:
-        runtime = runtime_files(package, folder)
+        runtime = runtime_files(package, folder, needs)
         files |= {path: PlannedFile(content, "the run-time module") for path, content in runtime.items()}
     names = wheel.installed_files
     if taken := [
@@ -153,8 +168,8 @@ def _add_bundle(plan: WheelPlan, wheel: Wheel, bundle: Plan, placement: Placemen
             f"{wheel.path} has files of its own where ROCm would go:\n{listing(taken)}\n"
             "Leave them out of the build, or choose another package with --package."
         )
-    for name in (*placement.inits, *placement.modules):
-        text = inject_activation(wheel.read(name), name, "" if name in placement.inits else placement.holder)
+    for name, package in placement.callers.items():
+        text = inject_activation(wheel.read(name), name, package)
         files[name] = PlannedFile(Content.of_bytes(text), "activates ROCm")
     plan.files |= files
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from rocmbundle import runtime
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError
+from rocmbundle.runtime.choice import NEEDS_FILE
 from rocmbundle.runtime.places import BUNDLE_POINTER
 
 RUNTIME_PACKAGE = "_rocmbundle"
@@ -18,14 +19,14 @@ _CALL = f"{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; _activate_
 _LAYOUT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
 
 
-def runtime_files(package: str, bundle: str) -> dict[str, Content]:
-    """The run-time module as a part of the package, and the way from there to the bundle."""
-    folder = f"{package}/{RUNTIME_PACKAGE}"
-    sources = sorted(Path(runtime.__file__).parent.glob("*.py"))
+def runtime_files(package: str, bundle: str, needs: str) -> dict[str, Content]:
+    """The run-time module as a part of the package, the way from there to the bundle, and its needs."""
+    folder, home = f"{package}/{RUNTIME_PACKAGE}", Path(runtime.__file__).parent
     way = posixpath.relpath(f"/{bundle}", f"/{folder}")
     return {
-        **{f"{folder}/{source.name}": Content.of_file(source) for source in sources},
+        **{f"{folder}/{path.relative_to(home)}": Content.of_file(path) for path in home.rglob("*.py")},
         f"{folder}/{BUNDLE_POINTER}": Content.of_bytes(way.encode()),
+        f"{folder}/{NEEDS_FILE}": Content.of_bytes(needs.encode(errors="replace")),
     }
 
 

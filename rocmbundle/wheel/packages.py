@@ -5,15 +5,15 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
 
 from rocmbundle.model.errors import WheelError, unknown_name
-from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.options import Options
 from rocmbundle.wheel.reader import Wheel, lands_elsewhere
+from rocmbundle.wheel.triton import uses_triton
 
 _NAMESPACE = re.compile(rb"\b(?:extend_path|declare_namespace)\(")
 
@@ -24,8 +24,8 @@ class Placement:
 
     holder: str
     activators: tuple[str, ...]  # each gets the run-time module
-    inits: tuple[str, ...] = ()  # the members that get the call
-    modules: tuple[str, ...] = ()  # likewise, but they are in no package, and call the holder's
+    # The members that get the call, each with the package whose run-time module it calls if not its own.
+    callers: Mapping[str, str] = field(default_factory=dict)
 
 
 def graft_folder(wheel: Wheel, options: Options) -> str:
@@ -45,43 +45,43 @@ def place_bundle(
     sizes = Counter(package for path in sorted(names) if (package := _outermost(path, packages)))
     outermost = [package for package, _ in sizes.most_common()]
     linking = sorted({package for path in linked_paths if (package := _outermost(path, packages))})
+    # Triton finds the bundle only by activation, and nothing tells which of the packages calls it.
+    needs_activation = uses_triton(wheel) or not linked_paths
+    links_outside = any(not (_outermost(path, packages) or lands_elsewhere(path)) for path in linked_paths)
+    # Beside packages, a folder with no __init__.py more likely holds examples than a namespace.
+    modules = [path for path in names if _is_plain_module(path) and not (packages and "/" in path)]
     if options.package is not None:
         holder = package_folder(options.package)
         if holder not in packages:
             raise unknown_name("package", options.package, [each.replace("/", ".") for each in outermost])
     else:
         kept = [earlier.holder] if earlier and earlier.holder in packages else []
-        named = [
-            each for each in outermost if canonicalize_name(each.replace("/", ".")) == wheel.name.project
-        ]
-        # A lone extension module has no package, and finds the bundle by its search path alone.
-        holder = [*kept, *named, *linking, *outermost, graft_folder(wheel, options)][0]
+        named = [each for each in outermost if _is_named(each, wheel)]
+        # A stray package beside the real module, such as tests, may be shared with other projects.
+        is_stray = links_outside or any(_is_named(path.removesuffix(".py"), wheel) for path in modules)
+        holder = [*kept, *named, *linking, *([] if is_stray else outermost), graft_folder(wheel, options)][0]
 
-    # Triton finds the bundle only by activation, and nothing tells which of the packages calls it.
-    needs_activation = uses_triton(wheel) or not linked_paths
     wanted = {holder, *(outermost if needs_activation else linking)} & packages
-    activators = tuple(sorted({*wanted, *(earlier.activators if earlier else ())}))
-    if not options.inject:
-        return Placement(holder, activators)
-    inits = tuple(names[path] for package in activators if (path := f"{package}/__init__.py") in names)
-    if inits or not needs_activation:
-        return Placement(holder, activators, inits)
-    modules = tuple(name for path, name in names.items() if _is_plain_module(path))
-    if packages or not modules:
+    activators = sorted({*wanted, *(earlier.activators if earlier else ())})
+    callers = {names[path]: "" for package in activators if (path := f"{package}/__init__.py") in names}
+    if options.inject and modules and (needs_activation or links_outside):
+        private = f"_{wheel.name.project.replace('-', '_')}_rocm"
+        activators.append(private)
+        callers |= {names[path]: private for path in modules}
+    if options.inject and needs_activation and not callers:
         raise WheelError(
             f"{wheel.path} has no __init__.py or plain module, so nothing would activate its ROCm.\n"
             "Add one, or pass --no-inject and point $TRITON_HIP_LLD_PATH and the like at the bundle yourself."
         )
-    holder = f"_{wheel.name.project.replace('-', '_')}_rocm"
-    return Placement(holder, (holder,), modules=modules)
+    return Placement(holder, tuple(activators), callers if options.inject else {})
+
+
+def _is_named(path: str, wheel: Wheel) -> bool:
+    return canonicalize_name(path.replace("/", ".")) == wheel.name.project
 
 
 def package_folder(package: str) -> str:
     return package.strip("/").replace(".", "/")
-
-
-def uses_triton(wheel: Wheel) -> bool:
-    return not catalogue().triton_projects.isdisjoint({wheel.name.project, *wheel.required_projects})
 
 
 def _is_plain_module(path: str) -> bool:

@@ -27,6 +27,7 @@ LARGEST_UNPACKED = 256 << 30
 LARGEST_TEXT = 256 << 20  # RECORD, METADATA, WHEEL or an __init__.py
 _ENCRYPTED = 1
 _PROJECT_NAME = re.compile(r"\s*([\w.-]+)")
+_PURELIB_DATA = re.compile(r"[^/]+\.data/purelib/")
 _SITE_PACKAGES_DATA = re.compile(r"^[^/]+\.data/(?:platlib|purelib)/")
 
 
@@ -58,6 +59,18 @@ class Wheel:
             f"{self.path} is not a valid wheel: {why}.\nPass a .whl file as the build wrote it."
         )
 
+    def merge_purelib(self) -> dict[str, str]:
+        """Move .data/purelib to the top, or a package could land apart from what we add to it.
+
+        Returns the new name of each member that has moved.
+        """
+        moves = {name: installed_path(name) for name in self.members if _PURELIB_DATA.match(name)}
+        moves = {old: new for old, new in moves.items() if new and not new.endswith("/")}
+        if twice := [new for new in moves.values() if new in self.members]:
+            raise self.invalid(f"it would install {twice[0]} twice")
+        self.members = {moves.get(name, name): info for name, info in self.members.items()}
+        return moves
+
     def forget(self, names: Collection[str]) -> None:
         """Go on as if it did not have these members."""
         self.members = {name: info for name, info in self.members.items() if name not in names}
@@ -68,9 +81,10 @@ class Wheel:
         return {installed_path(name): name for name in self.members if not name.endswith("/")}
 
     @cached_property
-    def required_projects(self) -> set[str]:
-        requirements = self.headers("METADATA").get_all("Requires-Dist", [])
-        return {canonicalize_name(match[1]) for text in requirements if (match := _PROJECT_NAME.match(text))}
+    def requirements(self) -> list[tuple[str, str]]:
+        """Each project that it requires, and the text after its name."""
+        matches = map(_PROJECT_NAME.match, self.headers("METADATA").get_all("Requires-Dist", []))
+        return [(canonicalize_name(match[1]), match.string[match.end() :]) for match in matches if match]
 
     def headers(self, name: str) -> Message:
         return HeaderParser().parsestr(self.dist_info_text(name))
@@ -150,6 +164,10 @@ def open_wheel(path: Path) -> Iterator[Wheel]:
 def installed_path(name: str) -> str:
     """Where a member lands, relative to site-packages. One that lands elsewhere keeps its name."""
     return _SITE_PACKAGES_DATA.sub("", name)
+
+
+def is_executable(info: zipfile.ZipInfo) -> bool:
+    return bool(info.external_attr >> 16 & 0o111)
 
 
 def lands_elsewhere(path: str) -> bool:

@@ -4,37 +4,73 @@ from __future__ import annotations
 
 import csv
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from zipfile import ZipInfo
 
-from rocmbundle.elf.layout import MAGIC
 from rocmbundle.elf.reader import Elf, read_elf
 from rocmbundle.model.content import Digest
 from rocmbundle.model.errors import WheelError, listing
 from rocmbundle.model.progress import Advance
-from rocmbundle.wheel.reader import Wheel
+from rocmbundle.runtime.elf.layout import MAGIC
+from rocmbundle.wheel.reader import Wheel, installed_path, is_executable
 from rocmbundle.wheel.record import ALGORITHMS, format_hash, parse_record
 
 # RECORD is written anew, and a signature of the old one would no longer hold.
 UNRECORDED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 # Below this size, handing a member to a thread costs more than reading it.
 _WORTH_A_THREAD = 128 << 10
+RECORD_REMEDY = "Build it again. If it was changed on purpose, unzip it and run `wheel pack` on the folder."
+
+# Where to write a member that starts with these bytes, if anywhere.
+_Place = Callable[[ZipInfo, bytes], Path | None]
 
 
 @dataclass(frozen=True)
 class Scanned:
     digest: Digest
     agrees_with_record: bool
-    copy: Path | None = None  # these two for dynamically linked x86-64 code
-    elf: Elf | None = None
+    copy: Path | None = None
+    elf: Elf | None = None  # for dynamically linked x86-64 code
 
 
 def scan_members(wheel: Wheel, scratch: Path, pool: Executor, advance: Advance) -> Mapping[str, Scanned]:
     """Every file but RECORD, in the archive's order. Raises WheelError when one disagrees with RECORD."""
+    numbers = count()
+
+    def place(info: ZipInfo, start: bytes) -> Path | None:
+        return scratch / str(next(numbers)) if start.startswith(MAGIC) else None
+
+    scanned, faults = _scan(wheel, place, pool, advance)
+    if faults:
+        raise WheelError(f"{wheel.path} disagrees with its RECORD:\n{listing(faults)}\n{RECORD_REMEDY}")
+    return {
+        name: replace(member, elf=read_elf(member.copy, f"{name} in {wheel.path.name}"))
+        if member.copy
+        else member
+        for name, member in scanned.items()
+    }
+
+
+def unpack_members(wheel: Wheel, site: Path, pool: Executor) -> list[str]:
+    """Lay every file out as an installer would, and return how they disagree with RECORD."""
+
+    def place(info: ZipInfo, _: bytes) -> Path:
+        path = site / installed_path(info.filename)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o755 if is_executable(info) else 0o644)
+        return path
+
+    return _scan(wheel, place, pool, lambda _: None)[1]
+
+
+def _scan(
+    wheel: Wheel, place: _Place, pool: Executor, advance: Advance
+) -> tuple[dict[str, Scanned], list[str]]:
     try:
         record = parse_record(wheel.dist_info_text("RECORD"))
     except csv.Error as error:
@@ -44,7 +80,7 @@ def scan_members(wheel: Wheel, scratch: Path, pool: Executor, advance: Advance) 
 
     def scan(number: int) -> Scanned:
         info = infos[number]
-        return _scan_member(wheel, info, record.get(info.filename, ""), scratch / str(number), advance)
+        return _scan_member(wheel, info, record.get(info.filename, ""), place, advance)
 
     large = [number for number, info in enumerate(infos) if info.file_size >= _WORTH_A_THREAD]
     futures = {
@@ -56,39 +92,38 @@ def scan_members(wheel: Wheel, scratch: Path, pool: Executor, advance: Advance) 
     }
 
     faults = [
-        *(f"{name} has another hash" for name, member in scanned.items() if not member.agrees_with_record),
         *(f"{name} is not listed" for name in scanned if name not in record),
+        *(
+            f"{name} has {'another' if record[name] else 'no'} hash"
+            for name, member in scanned.items()
+            # Installers list a .pyc with no hash, and some build tools copy that.
+            if name in record
+            and not member.agrees_with_record
+            and (record[name] or not name.endswith(".pyc"))
+        ),
         *(
             f"{name} is missing"
             for name in record
             if not (name in wheel.members or name in skipped or name.endswith("/"))
         ),
     ]
-    if faults:
-        raise WheelError(
-            f"{wheel.path} disagrees with its RECORD:\n{listing(faults)}\n"
-            "Build it again. If it was changed on purpose, repack it with `wheel unpack` and `wheel pack`."
-        )
-    return scanned
+    return scanned, faults
 
 
-def _scan_member(wheel: Wheel, info: ZipInfo, recorded: str, copy: Path, advance: Advance) -> Scanned:
+def _scan_member(wheel: Wheel, info: ZipInfo, recorded: str, place: _Place, advance: Advance) -> Scanned:
     algorithm = recorded.partition("=")[0] or "sha256"
     if algorithm not in ALGORITHMS:
         raise wheel.invalid(f"its RECORD hashes {info.filename} with {algorithm!r}, which wheels may not use")
     hashes = {name: hashlib.new(name) for name in {"sha256", algorithm}}
-    output = None
-    size = 0
-    with ExitStack() as stack:
-        for chunk in wheel.unpacked(info):
-            if not size and chunk.startswith(MAGIC):
-                output = stack.enter_context(copy.open("wb"))
+    chunks = wheel.unpacked(info)
+    start = next(filter(None, chunks), b"")
+    copy = place(info, start)
+    with copy.open("wb") if copy else nullcontext() as output:
+        for chunk in chain([start], chunks):
             if output:
                 output.write(chunk)
             for each in hashes.values():
                 each.update(chunk)
-            size += len(chunk)
             advance(len(chunk))
-    elf = read_elf(copy, f"{info.filename} in {wheel.path.name}") if output else None
-    agrees = recorded in ("", format_hash(algorithm, hashes[algorithm].digest()))
-    return Scanned(Digest(hashes["sha256"].digest(), size), agrees, copy if elf else None, elf)
+    agrees = recorded == format_hash(algorithm, hashes[algorithm].digest())
+    return Scanned(Digest(hashes["sha256"].digest(), info.file_size), agrees, copy)

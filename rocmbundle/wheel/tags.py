@@ -40,18 +40,24 @@ def choose_platforms(
         _check_processors(own, bundled)
     binaries = {**bundled, **own}
     asked = _asked_policy(options)
-    best = next((policy for policy in policies() if not any(_breaches(policy, binaries))), None)
-    if best is None or (asked and any(_breaches(asked, binaries))):
+    best = next((policy for policy in policies() if not any(breaches(policy, binaries))), None)
+    if best is None or (asked and any(breaches(asked, binaries))):
         refusal = f"{asked.platforms[0]} does not allow" if asked else "no manylinux tag allows"
         other_way = f"pass --plat {best.platforms[0]}" if best else "upgrade auditwheel"
+        policy = asked or policies()[-1]
+        remedy = "Build on an older system, such as the manylinux_2_28 image"
+        if not any(breaches(policy, own)):
+            remedy = "Take ROCm and its libraries from an older system, with --distro el8 --os-libs repo"
         raise WheelError(
             f"{refusal} what {wheel.path.name} would hold:\n"
-            f"{listing(set(_breaches(asked or policies()[-1], binaries)))}\n"
-            f"Build on an older system, such as the manylinux_2_28 image, or {other_way}."
+            f"{listing(set(breaches(policy, binaries)))}\n"
+            f"{remedy}, or {other_way}."
         )
-    if not options.update_tags:
-        return tuple({tag.platform for tag in wheel.name.tags})
     claimed = min(filter(None, (glibc_of(tag.platform) for tag in wheel.name.tags)), default=())
+    if not options.update_tags:
+        if claimed and claimed < best.glibc:
+            raise WheelError(f"{wheel.path.name} would need {best.platforms[0]}. Leave out --no-update-tags.")
+        return tuple({tag.platform for tag in wheel.name.tags})
     best = best if best.glibc >= claimed else best.raised_to(claimed)
     if asked is None:
         return best.platforms
@@ -97,7 +103,7 @@ def _check_processors(own: Mapping[str, Elf], bundled: Mapping[str, Elf]) -> Non
         log.info("The tag does not tell that:\n%s", listing(found))
 
 
-def _breaches(policy: Policy, binaries: Mapping[str, Elf]) -> Iterator[str]:
+def breaches(policy: Policy, binaries: Mapping[str, Elf]) -> Iterator[str]:
     for path, elf in binaries.items():
         for library in filter(stays_on_host, elf.needed):
             if library not in policy.libraries:

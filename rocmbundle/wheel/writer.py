@@ -5,12 +5,12 @@ from __future__ import annotations
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from zipfile import ZIP_STORED, ZipInfo
+from zipfile import ZIP_STORED
 
 from rocmbundle.model.content import Content, Digest
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.wheel.compression import PIECE_SIZE
-from rocmbundle.wheel.reader import Wheel
+from rocmbundle.wheel.reader import Wheel, is_executable
 from rocmbundle.wheel.record import format_record
 from rocmbundle.wheel.zipwriter import Entry, PieceCache, Timestamp, ZipWriter
 
@@ -73,10 +73,6 @@ def _in_pieces(chunks: Iterable[bytes]) -> Iterator[bytearray]:
             del held[:PIECE_SIZE]
     if held:
         yield held
-
-
-def is_executable(info: ZipInfo) -> bool:
-    return bool(info.external_attr >> 16 & 0o111)
 
 
 def _mode(executable: bool) -> int:

@@ -9,10 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.timing import Contender, Figures, Targets, apart, compare, run_once
-from standin import example, real
-from standin.store import stored
+from standin import example, real, wheels
 
-TRITON = "triton==3.9.0"
+TRITON = f"triton=={wheels.NEWEST_TRITON}"
 _ROOT = f"installed/opt/rocm-{real.RELEASE}"
 
 
@@ -32,7 +31,7 @@ def against_auditwheel(wheel: Path, *options: str) -> list[Contender]:
 
 def with_triton(wheel: Path, folder: Path) -> None:
     """The example, with all of Triton's files added: 1 GB in a few large libraries and many small files."""
-    (triton,) = stored("triton", lambda into: real.download_wheel(TRITON, into)).iterdir()
+    triton = wheels.wheel(TRITON)
     folder.mkdir()
     with zipfile.ZipFile(wheel) as small, zipfile.ZipFile(triton) as large:
         (record,) = (name for name in small.namelist() if name.endswith("/RECORD"))

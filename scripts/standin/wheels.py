@@ -7,6 +7,7 @@ from pathlib import Path
 from standin.store import stored
 
 CHECKOUT = Path(__file__).parents[2]
+NEWEST_TRITON = "3.9.0"
 _BACKENDS = ["hatchling", "editables", "scikit-build-core", "setuptools"]
 
 
@@ -21,10 +22,16 @@ def for_builds() -> Path:
     return stored(f"builds-{sys.implementation.cache_tag}", collect, ("wheels",), salt)
 
 
-def installed(requirement: str) -> Path:
-    """A folder for sys.path, with the project and what it needs."""
-    name = f"installed-{requirement.replace('==', '-')}-{sys.implementation.cache_tag}"
-    return stored(name, lambda folder: _pip("install", "--no-compile", "--target", folder, requirement))
+def wheel(requirement: str) -> Path:
+    """For this Python."""
+
+    def download(folder: Path) -> None:
+        _pip("download", "--no-deps", "--only-binary=:all:", "--dest", folder, requirement)
+
+    (path,) = stored(
+        f"wheel-{sys.implementation.cache_tag}-{requirement.replace('==', '-')}", download
+    ).iterdir()
+    return path
 
 
 def _pip(*arguments: object) -> None:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import takewhile
-from struct import Struct
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rocmbundle.elf import layout
-from rocmbundle.elf.layout import Header, Section, Segment
-from rocmbundle.model.content import Content, Read
-from rocmbundle.model.errors import ElfError
+from ..errors import ElfError
+from . import layout
+from .layout import Header, Section, Segment
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from struct import Struct
+
+    Read = Callable[[int, int], bytes | bytearray]  # from a position and a size
 
 # A symbol's version index has 15 bits, so a longer chain of version records is damage.
 _MOST_VERSIONS = 1 << 15
@@ -44,6 +46,18 @@ class Image:
         self._values = dict(self.dynamic)
         self.strings_position = self._position_of(layout.DT_STRTAB)
         self.strings = self.read(self.strings_position, self._values.get(layout.DT_STRSZ, 0))
+
+    @classmethod
+    def parse(cls, read: Read, size: int, label: str) -> Image | None:
+        """None for anything but a dynamically linked x86-64 file, such as a GPU code object."""
+        start = read(0, min(size, layout.HEADER.size))
+        if len(start) < layout.HEADER.size or not start.startswith(layout.IDENT):
+            return None
+        header = Header(*layout.HEADER.unpack(start))
+        if header.machine != layout.EM_X86_64 or header.type not in (layout.ET_EXEC, layout.ET_DYN):
+            return None
+        image = cls(read, size, label, header)
+        return image if image.dynamic else None
 
     def damaged(self, how: str) -> ElfError:
         return ElfError(f"{self._label} is a damaged ELF file: {how}. Build or download it again.")
@@ -121,18 +135,3 @@ class Image:
             if 0 <= self._values[tag] - load.vaddr < load.filesz:
                 return self._values[tag] - load.vaddr + load.offset
         raise self.damaged("a dynamic entry points outside its segments")
-
-
-@contextmanager
-def open_image(content: Content, label: str) -> Iterator[Image | None]:
-    """None for anything but a dynamically linked x86-64 file, such as a GPU code object."""
-    with content.reading() as read:
-        header = Header(*layout.HEADER.unpack(read(0, layout.HEADER.size)))
-        is_ours = (
-            content.size >= layout.HEADER.size
-            and header.ident.startswith(layout.IDENT)
-            and header.machine == layout.EM_X86_64
-            and header.type in (layout.ET_EXEC, layout.ET_DYN)
-        )
-        image = Image(read, content.size, label, header) if is_ours else None
-        yield image if image and image.dynamic else None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF"
 IDENT = MAGIC + bytes([2, 1, 1])  # 64-bit, little-endian, version 1
 PAGE = 0x1000
-ET_EXEC, ET_DYN = 2, 3
+ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 EM_X86_64 = 62
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 1, 2, 3, 4, 6
 PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E551, 0x6474E553

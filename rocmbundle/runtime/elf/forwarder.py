@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import struct
 
-from rocmbundle.elf import layout
-from rocmbundle.elf.layout import Header, Section, Segment
+from . import layout
+from .layout import Header, Section, Segment
 
 _SEGMENT_COUNT = 3
 _DYNAMIC_SIZE = 9 * layout.DYNAMIC.size
