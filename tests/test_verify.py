@@ -179,3 +179,12 @@ def test_what_vendor_makes_passes_the_static_checks_and_loads(verify, wheel, bun
 
     # The tiny hiprtc has none of the real one's functions.
     assert [line.partition(":")[0] for line in lines if line.startswith("problem")] == ["problem hiprtc"]
+
+
+def test_each_of_several_wheels_is_checked(cli, fake, tmp_path):
+    bad, good = (make_wheel(tmp_path, fake(factor=n), tag=TAG, name=f"demo{n}") for n in (2, 3))
+
+    outcome = cli("verify", bad, good)
+
+    assert (outcome.status, outcome.err) == (1, "error: found 1 problem.\n")
+    assert "problem" not in outcome.out.split(f"{good}:")[1]

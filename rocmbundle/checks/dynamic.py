@@ -30,16 +30,16 @@ _HEADER = "include/hip/hip_runtime.h"
 
 
 def check_running(tree: Tree) -> list[Check]:
+    with ThreadPoolExecutor(1) as pool:
+        kernel = pool.submit(_kernel, tree)
+        return [*_loading(tree), *_linking(tree), *_headers(tree), *kernel.result()]
+
+
+def _kernel(tree: Tree) -> list[Check]:
     hip = next(tree.rocm("amdhip64"), None)
     hiprtc = next(tree.rocm("hiprtc"), hip)  # in 5.x HIP itself has those functions
     compiled = _compile(tree, hiprtc)
-    return [
-        *_loading(tree),
-        *compiled,
-        *_linking(tree),
-        *_headers(tree),
-        *_launch(tree, hip, hiprtc, compiled),
-    ]
+    return [*compiled, *_launch(tree, hip, hiprtc, compiled)]
 
 
 def _loading(tree: Tree) -> list[Check]:

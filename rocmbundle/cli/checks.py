@@ -10,10 +10,14 @@ from rocmbundle.checks.check import Check
 from rocmbundle.runtime import RocmBundleError
 
 
-def show_checks(checks: Sequence[Check], *, as_json: bool) -> None:
-    """Raises RocmBundleError after that, if one is a problem."""
+def show_checks(checks: Sequence[Check], *, as_json: bool) -> int:
+    """Returns the number of problems."""
     count = sum(check.status == "problem" for check in checks)
     report = {"problems": count, "checks": list(map(asdict, checks))}
-    print(json.dumps(report, indent=2) if as_json else "\n".join(map(str, checks)), flush=True)
+    print(json.dumps(report) if as_json else "\n".join(map(str, checks)), flush=True)
+    return count
+
+
+def fail_on(count: int) -> None:
     if count:
         raise RocmBundleError(f"found {count} problem{'s' * (count > 1)}.")

@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rocmbundle.cli.checks import show_checks
+    from rocmbundle.cli.checks import fail_on, show_checks
     from rocmbundle.usecases.doctor import diagnose
 
     python = arguments.python or sys.executable
     python = os.path.abspath(os.path.expanduser(python)) if "/" in python else python
-    show_checks(diagnose(python, os.environ), as_json=arguments.json)
+    fail_on(show_checks(diagnose(python, os.environ), as_json=arguments.json))

@@ -6,7 +6,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="WHEEL|FOLDER")
+    parser.add_argument("paths", metavar="WHEEL|FOLDER", nargs="+")
     parser.add_argument(
         "--exclude",
         metavar="GLOB",
@@ -17,7 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rocmbundle.cli.checks import show_checks
+    from rocmbundle.cli.checks import fail_on, show_checks
     from rocmbundle.usecases.verify import examine
 
-    show_checks(examine(arguments.path, arguments.exclude), as_json=arguments.json)
+    problems = 0
+    for path in arguments.paths:
+        if len(arguments.paths) > 1 and not arguments.json:
+            print(f"{path}:", flush=True)
+        problems += show_checks(examine(path, arguments.exclude), as_json=arguments.json)
+    fail_on(problems)

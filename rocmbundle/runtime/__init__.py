@@ -1,8 +1,8 @@
 """rocmbundle's run-time part (MIT licence): find a ROCm root and load from it.
 
 This package is copied unchanged into every vendored wheel, so it uses relative imports, the standard library
-and Python 3.8. It runs at each import of such a wheel, so it puts off pathlib, ctypes and typing until
-they are needed, and does without dataclasses and re.
+and Python 3.8. It runs at each import of such a wheel, so it puts off pathlib and ctypes until they are
+needed, and does without typing, dataclasses and re.
 """
 
 from .errors import ConflictError, RocmBundleError, RootNotFoundError

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 
@@ -10,7 +9,7 @@ from .choice import NEEDS_FILE, Needs, conflict
 from .errors import ConflictError, LoadError
 from .library import Library, bare_name
 from .places import FORCED_ROOT, IN_WHEEL, absolute_sys_path, wheel_bundle
-from .preload import answer_to_bare_name, open_library
+from .preload import answer_to_bare_name, open_library, open_path
 from .root import Root
 from .runtimes import HIP, HSA, Runtime, installed_runtimes, loaded_runtimes
 from .search import Search
@@ -98,9 +97,9 @@ class Activation:
                 name for name in _BY_BARE_NAME if bare_names and os.path.isfile(f"{runtime.folder}/{name}")
             ]
             for path in (runtime.path, *(f"{runtime.folder}/{name}" for name in names)):
-                ctypes.CDLL(path)
+                open_path(path)
             return
-        for name in (bare_name(runtime.path), *_BY_BARE_NAME, _COMGR, *self.needs.linked):
+        for name in dict.fromkeys((bare_name(runtime.path), *_BY_BARE_NAME, _COMGR, *self.needs.linked)):
             if library := runtime.find(name):
                 open_library(library)
                 if bare_names and name in _BY_BARE_NAME:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .errors import ConflictError
-from .library import Library, bare_name
+from .library import bare_name
 from .runtimes import HIP, HSA, Runtime
 
 TYPE_CHECKING = False
@@ -36,9 +36,9 @@ class Needs:
         if other.is_renamed:
             return "auditwheel has renamed it, so it cannot be shared"
         lead = bare_name(self.own.path)
-        soname = lead if self.takes_any else Library(self.own.path).soname or lead
+        soname = lead if self.takes_any else self.own.library.soname or lead
         if other.find(soname) is None:
-            return f"it is {Library(other.path).soname or 'no library'}, and {soname} is needed"
+            return f"it is {other.library.soname or 'no library'}, and {soname} is needed"
         for name, versions in self.linked.items():
             library = other.find(name)
             if library is None and not self.may_mix_with(other):

@@ -19,6 +19,7 @@ class Library:
         self.needed: list[str] = []
         self.versions: set[str] = set()
         self.folders = [os.path.dirname(path)]  # and those that it searches
+        self.prefers_neighbours = False  # to what $LD_LIBRARY_PATH has
         try:
             with open(path, "rb", buffering=0) as file:
                 size = os.fstat(file.fileno()).st_size
@@ -27,13 +28,15 @@ class Library:
                     return
                 self.needed = image.strings_of(layout.DT_NEEDED)
                 self.versions = set(map(image.string, image.version_definitions()))
-                entries = ":".join(image.strings_of(layout.DT_RUNPATH) or image.strings_of(layout.DT_RPATH))
+                runpath = image.strings_of(layout.DT_RUNPATH)
+                entries = ":".join(runpath or image.strings_of(layout.DT_RPATH))
                 self.soname = next(iter(image.strings_of(layout.DT_SONAME)), os.path.basename(path))
         except (OSError, ElfError):
             return
         for entry in entries.replace("${ORIGIN}", "$ORIGIN").split(":"):
             if os.path.isabs(folder := entry.replace("$ORIGIN", self.folders[0])):
                 self.folders.append(os.path.normpath(folder))
+        self.prefers_neighbours = not runpath and self.folders[1:2] == self.folders[:1]
 
 
 def bare_name(name: str) -> str:

@@ -26,11 +26,13 @@ def load(name: str, *, anchor: str | os.PathLike[str] | None = None, rocm: str |
 
     The first call to load() or activate() settles that. Raises RootNotFoundError, LoadError or ConflictError.
     """
+    import ctypes
+
     from .preload import open_library
 
     library = _settle(anchor, rocm, [name]).find(name)
     try:
-        return open_library(library)
+        return ctypes.CDLL(open_library(library))
     except OSError as error:
         raise LoadError(
             f"cannot load {library.path}: {error}\n"

@@ -5,41 +5,48 @@ Never with RTLD_GLOBAL: comgr's LLVM would capture Triton's.
 
 from __future__ import annotations
 
-import ctypes
 import os
+from _ctypes import dlopen  # ctypes itself would be a third of an activation's time
 
 from .library import Library, bare_name
 
 
-def open_loaded(name: str) -> ctypes.CDLL | None:
+def open_path(path: str) -> None:
+    """Raises OSError."""
+    dlopen(path, os.RTLD_LOCAL)
+
+
+def is_loaded(name: str) -> bool:
     try:
-        return ctypes.CDLL(name, mode=os.RTLD_NOLOAD)
+        dlopen(name, os.RTLD_NOLOAD)
     except OSError:
-        return None
+        return False
+    return True
 
 
-def open_library(library: Library, seen: tuple[str, ...] = ()) -> ctypes.CDLL:
-    """After those beside it that it needs, which $LD_LIBRARY_PATH could replace. Raises OSError."""
+def open_library(library: Library, seen: tuple[str, ...] = ()) -> str:
+    """After those beside it that $LD_LIBRARY_PATH could replace. Returns a name for it; raises OSError."""
     # A copy with this SONAME may be loaded from elsewhere; opening ours by path would then map both.
-    if library.soname and (loaded := open_loaded(library.soname)):
-        return loaded
-    for name in library.needed:
+    if library.soname and is_loaded(library.soname):
+        return library.soname
+    for name in () if library.prefers_neighbours else library.needed:
         path = f"{library.folders[0]}/{name}"
-        if name not in seen and os.path.isfile(path) and not open_loaded(name):
+        if name not in seen and os.path.isfile(path) and not is_loaded(name):
             try:  # noqa: SIM105 - contextlib is slow to import
                 open_library(Library(path), (*seen, name))
             except OSError:
                 pass  # it may load only together with what needs it
-    return ctypes.CDLL(library.path)
+    open_path(library.path)
+    return library.path
 
 
 def answer_to_bare_name(library: Library) -> None:
     """Let dlopen("libamdhip64.so") find a library that is loaded. A symbolic link cannot do that."""
     bare = bare_name(library.path)
-    if library.soname and not open_loaded(bare) and hasattr(os, "memfd_create"):
+    if library.soname and not is_loaded(bare) and hasattr(os, "memfd_create"):
         from .elf.forwarder import make_forwarder
 
         # It stays open, since the loader would take the next file with this number for the same library.
         descriptor = os.memfd_create("rocmbundle")
         os.write(descriptor, make_forwarder(bare, library.soname))
-        ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+        open_path(f"/proc/self/fd/{descriptor}")

@@ -23,6 +23,11 @@ class Runtime:
         self.path = path
         self.modules = modules
         self.folder = os.path.dirname(path)
+        self._libraries: dict[str, Library] = {}
+
+    @property
+    def library(self) -> Library:
+        return self._read(self.path)
 
     @property
     def is_renamed(self) -> bool:
@@ -41,15 +46,20 @@ class Runtime:
     def find(self, name: str) -> Library | None:
         """The library with this SONAME, or for a bare name with any. PyTorch's files all have bare names."""
         bare = bare_name(name)
-        for folder in Library(self.path).folders:
+        for folder in dict.fromkeys(self.library.folders):
             for file_name in (*versioned_names(folder, bare), bare):
-                library = Library(f"{folder}/{file_name}")
+                library = self._read(f"{folder}/{file_name}")
                 if library.soname and name in (bare, library.soname):
                     return library
         return None
 
     def is_same(self, other: Runtime) -> bool:
         return os.path.realpath(self.folder) == os.path.realpath(other.folder)
+
+    def _read(self, path: str) -> Library:
+        if path not in self._libraries:
+            self._libraries[path] = Library(path)
+        return self._libraries[path]
 
     def __str__(self) -> str:
         return f"{self.path} (ROCm {self.release or 'of unknown release'})"

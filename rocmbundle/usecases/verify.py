@@ -40,8 +40,14 @@ def examine(path: StrPath, exclude: Words | None) -> tuple[Check, ...]:
     with explaining_os_errors(f"verify {path}"):
         if not target.is_dir():
             return _examine_wheel(target, excluded)
-        tree = Tree(target, excluded)
-        return (*check_files(tree), *check_running(tree))
+        return _examine_tree(Tree(target, excluded))
+
+
+def _examine_tree(tree: Tree) -> tuple[Check, ...]:
+    with ThreadPoolExecutor(1) as pool:
+        static = pool.submit(check_files, tree)
+        running = check_running(tree)
+        return (*static.result(), *running)
 
 
 def _examine_wheel(path: Path, excluded: Collection[str]) -> tuple[Check, ...]:
@@ -62,6 +68,5 @@ def _examine_wheel(path: Path, excluded: Collection[str]) -> tuple[Check, ...]:
                 problem("Triton", each, "Vendor a newer ROCm, or require an older Triton.")
                 for each in shortfalls
             ),
-            *check_files(tree),
-            *check_running(tree),
+            *_examine_tree(tree),
         )

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ElfError
 from . import layout
 from .layout import Header, Section, Segment
+from .records import NamedTuple
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from struct import Struct
+    from typing import Any
 
     Read = Callable[[int, int], bytes | bytearray]  # from a position and a size
 

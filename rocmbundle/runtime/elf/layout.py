@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from struct import Struct
-from typing import NamedTuple
+
+from .records import NamedTuple
 
 MAGIC = b"\x7fELF"
 IDENT = MAGIC + bytes([2, 1, 1])  # 64-bit, little-endian, version 1
