@@ -14,7 +14,7 @@ from functools import partial
 
 from rocmbundle import Release, RocmBundleError
 from rocmbundle.model.errors import RepositoryError
-from rocmbundle.model.manifests import catalogue
+from rocmbundle.model.gpus import Gpus
 from rocmbundle.model.package import Package
 from rocmbundle.model.progress import no_progress
 from rocmbundle.model.sources import Build, Generation, generation_of, generations, known_releases, system
@@ -49,7 +49,7 @@ def check_packages(client: Client, packages: list[Package]) -> str:
 
 def check_build(build: Build, mirror: str | None, access: Access) -> str:
     with rocm_client(build, mirror, access) as client:
-        choose = partial(choose_packages, client, build, list(catalogue().components))
+        choose = partial(choose_packages, client, build, build.known_components(), Gpus())
         return check_packages(client, client.choose(choose))
 
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import sysconfig
@@ -83,6 +84,21 @@ def library_calling(*libraries, name="_ext.so", flags=(), extra=""):
     source += f"int {probe_name(name)}(void) {{ return {calls}1; }}"
     with tempfile.TemporaryDirectory() as scratch:
         return compile_c(Path(scratch, name), source, links=libraries, flags=flags).read_bytes()
+
+
+def offload_bundle(gpus, code=b"code"):
+    """As clang-offload-bundler writes one."""
+    names = [b"host-x86_64-unknown-linux-gnu-"]
+    for gpu in gpus:
+        names.append(f"hipv4-{'spirv64' if 'spirv' in gpu else 'amdgcn'}-amd-amdhsa--{gpu}".encode())
+    start = 32 + sum(24 + len(name) for name in names)
+    entries = (struct.pack("<3Q", start, len(code), len(name)) + name for name in names)
+    return b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(names)) + b"".join(entries) + code
+
+
+def fat_library(section):
+    numbers = ",".join(map(str, section))
+    return library_calling(extra=f'__attribute__((section(".hip_fatbin"))) const char fat[] = {{{numbers}}};')
 
 
 def make_wheel(

@@ -27,6 +27,14 @@ for name in {names!r}:
 """
 
 
+def for_wsl(root, folder):
+    """A copy of an installed ROCm whose HSA knows of /dev/dxg."""
+    copy = shutil.copytree(root, folder / "for WSL", symlinks=True)
+    with open(copy / "lib/libhsa-runtime64.so.1", "ab") as hsa:
+        hsa.write(b"libdxcore.so")
+    return copy
+
+
 class Site:
     """A site-packages folder, and ways to put each kind of user of HIP into it."""
 
@@ -49,9 +57,9 @@ class Site:
         libraries = f"{self.root(release)}/lib:{self._installed}/usr/lib64"
         install(auditwheel_repair(self._wheel(name, release), name, LD_LIBRARY_PATH=libraries), self.path)
 
-    def torch(self, release, *, without=None, claims=None):
+    def torch(self, release, *, without=None, claims=None, component="hip"):
         """With bare names, both of the files and in DT_NEEDED."""
-        bundle = rocmbundle.fetch(rocm=release, component="hip", dest=self._scratch / "for torch").path
+        bundle = rocmbundle.fetch(rocm=release, component=component, dest=self._scratch / "for torch").path
         folder = self.path / "torch/lib"
         folder.mkdir(parents=True)
         bare = {os.readlink(path): path.name for path in bundle.glob("lib/*.so") if path.is_symlink()}
@@ -70,6 +78,14 @@ class Site:
         (folder.parent / "__init__.py").write_bytes(LOADING_INIT + comgr)
         (folder.parent / "version.py").write_text(f"hip: str = '{claims or release}-dd7f95766'\n")
         return folder
+
+    def sdk(self):
+        """As AMD's wheel has it, with no bare names."""
+        sdk = rocmbundle.fetch(rocm="7.14", component="hip", dest=self.path / "_rocm_sdk_core").path
+        for path in (*sdk.glob("lib/*.so"), sdk / "bundle.json"):
+            path.unlink()
+        (sdk / "__init__.py").touch()
+        return sdk / "lib"
 
     def run(self, code, **options):
         """The result, and the folders from which HIP and HSA are mapped."""

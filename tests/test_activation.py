@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from helpers import (
     needs_namespaces,
     run_python,
 )
-from sites import ATTEMPT, Site
+from sites import ATTEMPT, Site, for_wsl
 from standin.compiler import compile_c
 
 
@@ -124,9 +123,7 @@ def test_a_wheel_that_only_uses_triton_takes_a_pytorch_of_any_release(site):
 @pytest.mark.parametrize("release", ["7.2.4", "6.2.0"])
 def test_amds_sdk_is_preferred_if_it_is_compatible_and_else_kept_out(site, release):
     ours = site.ours("a", release)
-    sdk = rocmbundle.fetch(rocm="7.14", component="hip", dest=site.path / "_rocm_sdk_core").path
-    subprocess.run(["rm", *sdk.glob("lib/*.so"), sdk / "bundle.json"], check=True)
-    (sdk / "__init__.py").touch()
+    sdk = site.sdk().parent
     (site.path / "rocm_sdk.py").write_text("from a import library")
 
     (first, second), mapped = site.imports("a", "rocm_sdk")
@@ -173,6 +170,68 @@ def test_no_decoy_is_loaded_not_even_by_a_bare_name(site, tmp_path, project, sta
     assert outcome == ([1, 1], {ours})
 
 
+@pytest.mark.parametrize("other", ["torch", "sdk"])
+def test_bare_names_lead_to_an_adopted_runtime_too(site, tmp_path, other):
+    site.ours("a", "7.2.4")
+    theirs = site.torch("7.2.4") if other == "torch" else site.sdk()
+    decoy = rocmbundle.fetch(rocm="6.2", dest=tmp_path / "decoy").path / "lib"
+    code = "import a, ctypes; ctypes.CDLL('libamdhip64.so')" + ATTEMPT.format(
+        names=["torch"] * (other == "torch")
+    )
+
+    result, mapped = site.run(code, env={"LD_LIBRARY_PATH": str(decoy)})
+
+    assert (result, mapped) == ([1] * (other == "torch"), {theirs})
+
+
+def test_a_pytorch_on_a_relative_path_or_with_its_rocm_on_the_library_path_is_seen(site, tmp_path):
+    site.ours("a", "6.2.0")
+    site.torch("7.2.4").parent.rename(tmp_path / "torch")
+    attempt = ATTEMPT.format(names=["a", "torch"])
+    assert "only one ROCm" in site.run(f"sys.path.append('.'){attempt}", cwd=tmp_path)[0][1]
+
+    hip = site.root("7.2.4") / "lib/libamdhip64.so.7"
+    compile_c(site.path / "torch/lib/libc10_hip.so", "", links=[hip])
+    (site.path / "torch/__init__.py").touch()
+    assert "only one ROCm" in site.run(attempt, env={"LD_LIBRARY_PATH": str(hip.parent)})[0][1]
+
+
+@pytest.mark.parametrize(
+    "details", [{"links": [], "requires": ["triton"]}, {"links": ["hsa-runtime64"]}], ids=str
+)
+def test_a_pytorch_that_is_never_imported_does_not_come_between_two_wheels(site, details):
+    site.ours("a", "6.2.0", **details)
+    site.ours("b", "6.2.0")
+    site.torch("7.2.4")
+
+    assert site.imports("a", "b")[0] == [1, 1]
+
+
+def test_a_pytorch_whose_hip_does_not_load_is_passed_over(site):
+    ours = site.ours("a", "6.2.0")
+    site.torch("6.2.0", without="libnuma")
+
+    assert site.imports("a") == ([1], {ours})
+
+
+def test_a_child_that_is_forked_during_an_activation_can_activate(site):
+    site.ours("a", "6.2.0"), site.ours("b", "6.2.0")
+    code = """
+import a, os, signal, threading
+holder = threading.Thread(target=sys._rocmbundle_lock.acquire)
+holder.start(), holder.join()
+def fork():
+    global result
+    if not os.fork():
+        signal.alarm(10)
+        import b
+        os._exit(0)
+    result = os.wait()[1]
+fork()"""
+
+    assert site.run(code)[0] == 0
+
+
 def test_rocmbundle_root_switches_a_wheel_to_another_rocm_if_that_fits(site, installed, tmp_path):
     site.ours("a", "6.2.0")
     decoy = rocmbundle.fetch(rocm="6.2", dest=tmp_path / "decoy").path
@@ -188,8 +247,8 @@ def test_rocmbundle_root_switches_a_wheel_to_another_rocm_if_that_fits(site, ins
 
 @needs_namespaces
 @pytest.mark.parametrize("devices", [["dxg"], ["dxg", "kfd"]])
-def test_on_wsl2_the_hosts_hsa_is_used(site, installed, devices):
-    ours, host = site.ours("a", "6.2.0"), site.root("7.2.4")
+def test_on_wsl2_the_hosts_hsa_is_used(site, installed, tmp_path, devices):
+    ours, host = site.ours("a", "6.2.0"), for_wsl(site.root("7.2.4"), tmp_path)
     script = f'mount -t tmpfs none /dev && cd /dev && touch {" ".join(devices)} && exec "$@"'
     prefix = [shutil.which("unshare"), "-rm", "sh", "-c", script, "sh"]
     variables = {"ROCM_PATH": str(host), "LD_LIBRARY_PATH": str(installed / "usr/lib64"), "PATH": os.defpath}

@@ -13,7 +13,7 @@ import pytest
 import rocmbundle
 from helpers import run_python
 from rocmbundle.usecases.doctor import diagnose
-from sites import Site
+from sites import Site, for_wsl
 
 NODES = "sys/class/kfd/kfd/topology/nodes"
 PCI = {
@@ -84,10 +84,13 @@ def test_each_fault_of_the_machine_is_told_apart(doctor, bundle, files, words):
     assert words in problem
 
 
-def test_wsl2_with_its_hsa_is_in_order(doctor, installed):
-    problems, text = doctor({"dev/dxg": ""}, ROCM_PATH=str(installed / "opt/rocm-6.2.0"))
+def test_wsl2_is_in_order_only_with_an_hsa_that_is_made_for_it(doctor, installed, tmp_path):
+    ordinary = installed / "opt/rocm-6.2.0"
+    assert "no HSA runtime for WSL" in doctor({"dev/dxg": ""}, ROCM_PATH=str(ordinary))[0][0]
 
-    assert (problems, "rocm-6.2.0/lib/libhsa-runtime64.so.1" in text) == ([], True)
+    problems, text = doctor({"dev/dxg": ""}, ROCM_PATH=str(for_wsl(ordinary, tmp_path)))
+
+    assert (problems, "for WSL/lib/libhsa-runtime64.so.1" in text) == ([], True)
 
 
 def test_no_permission_gives_the_group(tmp_path, project, bundle):
@@ -121,6 +124,7 @@ def test_a_device_that_a_cgroup_bars_is_not_put_down_to_a_group(doctor, bundle, 
         (100301, " 10.3.0\r", None),
         (100301, "11.0.0", "means gfx1100, whose code a gfx1031 cannot run"),
         (100301, "10.3.2", "does not know gfx1032"),
+        (90006, "9.0.10", "whose code a gfx906 cannot run"),
         (90010, "", "'' is not a version"),
         (90010, "gfx90a", "'gfx90a' is not a version"),
     ],

@@ -60,6 +60,8 @@ def test_a_run_that_is_stopped_at_any_stage_leaves_the_old_bundle_or_the_new(tmp
     outcomes = set()
     for change in range(0, total, total // 24):
         run = stopped_at(change)
+        if run.returncode == 0 and int(run.stdout.split()[-1]) <= change:
+            break  # threads race to make the same folders, so this run had fewer changes
         assert (run.returncode, "Traceback" in run.stderr) == (-number, False), run.stderr
         assert snapshot(BUNDLE) in (old, new)
         outcomes.add(snapshot(BUNDLE) == new)

@@ -26,7 +26,7 @@ def test_list_shows_the_releases_and_components(cli):
 def test_the_manifests_agree_with_one_another():
     assert list(known_releases()) == sorted(set(known_releases()))
     for generation in generations():
-        assert set(generation.required_packages) == set(catalogue().components)
+        assert set(generation.packages) == set(catalogue().components)
         assert set(generation.last_release_with.values()) <= set(generation.releases)
         assert all(generation_of(release) is generation for release in generation.releases)
     assert not [name for name in catalogue().uncovered_libraries if catalogue().is_rocm(f"lib{name}.so")]

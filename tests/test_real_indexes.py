@@ -12,6 +12,7 @@ import pytest
 
 from helpers import SHARED_DATA, needs_shared_data, reply
 from rocmbundle import Release
+from rocmbundle.model.gpus import Gpus
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.progress import no_progress
 from rocmbundle.model.sources import Build, known_releases
@@ -41,7 +42,7 @@ def known():
 def chosen_urls(build, components, mirror):
     access = Access(Cache(os.environ), no_progress, read_key_files([signing.public_key()]), False, None)
     with rocm_client(build, str(mirror), access) as client:
-        packages = client.choose(partial(choose_packages, client, build, components))
+        packages = client.choose(partial(choose_packages, client, build, components, Gpus()))
     return {f"{build.generation.server.url}/{package.path}" for package in packages}
 
 
@@ -82,11 +83,15 @@ def test_for_each_release_the_urls_that_we_choose_exist(known, tmp_path):
         write_listing(tmp_path / place, build.distro.suite, files)
         components = components_in(build, rows)
 
-        urls = chosen_urls(build, components, tmp_path)
+        # The records have a library's headers more seldom than the library.
+        urls = set().union(*(chosen_urls(build, [each], tmp_path) for each in components))
 
         assert urls <= {row["url"] for row in rows}
         assert not [url for url in urls if "-asan" in url or "-rpath" in url or "-dbgsym" in url]
-        assert len(rows) < 100 or components == list(catalogue().components), (release, distro)
+        assert len(rows) < 100 or {*components, "amd-smi"} >= {*build.known_components()} - {
+            "rocrand",
+            "hiprand",
+        }, (release, distro)
         if urls:
             served.add(release)
     assert served == {release for release, _ in known}
@@ -115,10 +120,15 @@ def test_amds_real_apt_indexes_have_every_component(known, tmp_path, release):
     urls = chosen_urls(build, list(catalogue().components), tmp_path)
 
     names = {url.split("/")[-2] for url in urls}
-    gone = {"hsakmt-roct-dev"} if release == "6.3.1" else set()
-    assert names == build.packages(catalogue().components).keys() - gone
+    gone = {"hsakmt-roct-dev" if release == "6.3.1" else "hipblas-common-dev"}
+    gpus = ["900", "906", "908", "90a", "1030", *(["942"] if release == "6.3.1" else [])]
+    databases = {f"miopen-hip-gfx{gpu}kdb" for gpu in gpus}
+    assert names == build.packages(catalogue().components).keys() - gone | databases
     unrecorded = urls - {row["url"] for row in known[str(build.release), "focal"]}
-    assert [url.split("/")[-2] for url in unrecorded] == ["hipcc"]  # which the table has for no release
+    assert sorted(url.split("/")[-2] for url in unrecorded) == [
+        "amd-smi-lib",
+        "hipcc",
+    ]  # which the table has for no release
 
 
 def check_manifests(*arguments):

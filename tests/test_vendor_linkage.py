@@ -81,11 +81,11 @@ def test_a_member_never_stands_for_the_outside_library_of_its_own_name(vendored_
 
 
 def test_missing_libraries_are_all_named_and_can_be_excluded(cli, tmp_path, hip, bundle):
-    torch, blas = (compile_c(tmp_path / name, "") for name in ("libtorch_hip.so", "librocblas.so.4"))
+    torch, graphs = (compile_c(tmp_path / name, "") for name in ("libtorch_hip.so", "libmigraphx.so.4"))
     files = {
         "demo/__init__.py": b"",
         "demo/a.so": library_calling(
-            hip, flags=[torch, blas, "-Wl,-rpath,$ORIGIN/../torch/lib:$ORIGIN/../../..:/opt/rocm/lib"]
+            hip, flags=[torch, graphs, "-Wl,-rpath,$ORIGIN/../torch/lib:$ORIGIN/../../..:/opt/rocm/lib"]
         ),
         "demo/b.so": library_calling(flags=[torch]),
     }
@@ -94,15 +94,15 @@ def test_missing_libraries_are_all_named_and_can_be_excluded(cli, tmp_path, hip,
     refused = cli("vendor", wheel)
     assert refused.status == 1
     assert "libtorch_hip.so, needed by demo/a.so, demo/b.so: not on this machine" in refused.err
-    assert "librocblas.so.4, needed by demo/a.so: a ROCm library that rocmbundle cannot bundle" in refused.err
+    assert "libmigraphx.so.4, needed by demo/a.so: a ROCm library that rocmbundle cannot" in refused.err
     assert not Path("wheelhouse").exists()
 
-    excluded = cli("vendor", wheel, "--exclude", "libtorch*", "--exclude", "librocblas.so,libtypo.so")
+    excluded = cli("vendor", wheel, "--exclude", "libtorch*", "--exclude", "libmigraphx.so,libtypo.so")
     assert excluded.err.count("matches no library") == 1
     entries = dynamic_entries(install(excluded.out.strip(), tmp_path / "site") / "demo/a.so")
     assert entries["rpath"] == ["$ORIGIN/third_party/rocm/lib:$ORIGIN/../torch/lib:$ORIGIN/../../.."]
     assert "demo/a.so no longer searches /opt/rocm/lib" in excluded.err
-    assert {"libtorch_hip.so", "librocblas.so.4"} <= set(entries["needed"])
+    assert {"libtorch_hip.so", "libmigraphx.so.4"} <= set(entries["needed"])
 
 
 def test_hip_cannot_be_both_excluded_and_bundled(cli, wheel, bundle):

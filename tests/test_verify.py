@@ -78,6 +78,7 @@ def test_every_finding_is_reported_at_once(verify, fake, tmp_path):
         "demo/soft.so": library_calling(
             flags=[tmp_path / "libamdhip64.so.6", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/lib"]
         ),
+        "demo/lazy.so": library_calling(extra="void hipNewCall(void); void f(void) { hipNewCall(); }"),
         "demo/cut.so": library_calling()[:5000],
         "demo/bin/ld.lld": b"not executable",
     }
@@ -97,6 +98,7 @@ def test_every_finding_is_reported_at_once(verify, fake, tmp_path):
         "demo/needy.so searches /opt/rocm/lib, ., ..",
         "demo/soft.so has a DT_RUNPATH",
         "demo/cut.so is a damaged ELF file",
+        "undefined symbol: hipNewCall",
         "asks for an executable stack",
         "loading: demo/needy.so: libgone.so.1: cannot open",
         "ld.lld: demo/bin/ld.lld: it does not start: Permission denied",
@@ -184,7 +186,7 @@ def test_what_vendor_makes_passes_the_static_checks_and_loads(verify, wheel, bun
 def test_each_of_several_wheels_is_checked(cli, fake, tmp_path):
     bad, good = (make_wheel(tmp_path, fake(factor=n), tag=TAG, name=f"demo{n}") for n in (2, 3))
 
-    outcome = cli("verify", bad, good)
+    outcome = cli("verify", bad, "junk.whl", good)
 
-    assert (outcome.status, outcome.err) == (1, "error: found 1 problem.\n")
+    assert (outcome.status, outcome.err) == (1, "error: found 2 problems.\n")
     assert "problem" not in outcome.out.split(f"{good}:")[1]

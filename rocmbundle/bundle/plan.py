@@ -11,13 +11,15 @@ from pathlib import Path
 
 from rocmbundle.bundle.closure import Binary, Need, follow_needs, private_library, public_name, read_binary
 from rocmbundle.bundle.credits import LICENCE, credit
+from rocmbundle.bundle.gpu_data import check_data, data_files, kpack_globs, pulled_in
 from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.bundle.relocation import relocate
 from rocmbundle.bundle.supply import Supply
 from rocmbundle.bundle.toolchain import plan_toolchain
 from rocmbundle.model.content import Content, Digest, sha256_of
 from rocmbundle.model.errors import BundleError, listing
-from rocmbundle.model.manifests import Component, catalogue, matcher, required_names, short_name
+from rocmbundle.model.gpus import Gpus
+from rocmbundle.model.manifests import HEADERS, Component, catalogue, matcher, required_names, short_name
 from rocmbundle.model.manylinux import stays_on_host
 from rocmbundle.model.package import Found, Package
 from rocmbundle.model.recipe import Recipe
@@ -65,7 +67,9 @@ def damaged_bundle(paths: Collection[str]) -> BundleError:
     )
 
 
-def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collection[str] = ()) -> Plan:
+def plan_bundle(
+    supply: Supply, components: Sequence[Component], gpus: Gpus, linked: Collection[str] = ()
+) -> Plan:
     """Plan a bundle of the components, with exactly the `linked` SONAMEs where a root has several."""
     root = supply.root
     required = [*linked, *required_names(components)]
@@ -78,12 +82,16 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
     starts = list(asked.values())
     reasons = {binary.path: "the wheel links to it" for binary in starts}
     data: dict[str, Found] = {}
-    for component in components:
-        own_binaries = list(_component_binaries(supply, component, set(map(short_name, linked))))
-        own_data = dict(_data_files(supply, component))
+    is_asked = {**dict.fromkeys(components, True), **dict.fromkeys(pulled_in(root, components), False)}
+    with_headers = any(component.name == HEADERS for component in components)
+    for component in is_asked:
+        own_binaries = list(_component_binaries(supply, component, set(map(short_name, linked)), gpus))
+        own_data = dict(_data_files(supply, component, gpus, with_headers))
         starts, data = starts + own_binaries, data | own_data
-        for path in (*own_data, *(binary.path for binary in own_binaries)):
-            reasons[path] = f"component {component.name}"
+        reason = f"component {component.name}" + ("" if is_asked[component] else ", which another links to")
+        reasons |= dict.fromkeys([*own_data, *(binary.path for binary in own_binaries)], reason)
+    check_data(root, is_asked, data, gpus)
+    recipe = Recipe.of(root.release, supply.distro, supply.system.kind, components, gpus)
     placed = {**data, **{binary.path: binary.found for binary in starts}}
     toolchain = plan_toolchain(supply, components, {path: found.source for path, found in placed.items()})
     starts += toolchain.programs
@@ -105,14 +113,15 @@ def plan_bundle(supply: Supply, components: Sequence[Component], linked: Collect
         files[binary.path] = _relocated(binary, providers, reason)
         if binary.needer and not catalogue().is_rocm(binary.name):
             foreign.update(dict.fromkeys([binary.path, *binary.found.companions], binary.label))
-    files = {**_companions(supply, {file.package for file in files.values()}), **files}
+    companions = _companions(supply, {file.package for file in files.values()})
+    files = {
+        path: file for path, file in companions.items() if recipe.gpus is None or gpus.need(path)
+    } | files
     files = credit(files, foreign, supply.purls, _LICENCE_FOLDER)
     if root.release:
         files[".info/version"] = PlannedFile(Content.of_bytes(f"{root.release}\n".encode()), "the release")
     return Plan(
-        recipe=Recipe(
-            root.release, supply.distro, supply.system.kind, tuple(each.name for each in components)
-        ),
+        recipe=recipe,
         files=dict(sorted(files.items())),
         bare_names=_bare_names(binaries),
         links={path: target for path, target in toolchain.links.items() if path not in files},
@@ -135,13 +144,20 @@ def lacking_versions(root: Root, needs: Collection[Need]) -> str | None:
     return None
 
 
-def _component_binaries(supply: Supply, component: Component, taken: set[str]) -> Iterator[Binary]:
+def _component_binaries(
+    supply: Supply, component: Component, taken: set[str], gpus: Gpus
+) -> Iterator[Binary]:
     for name in (*component.libraries, *component.optional_libraries):
         if name not in taken and (source := supply.root.find_library(name)):
             yield _rocm_library(supply, Path(source))
     for name, path in component.tools.items():
         tool = supply.root.tool(name)
         yield Binary(path, name, supply.take(tool), read_binary(tool, str(tool)), tool.resolve().parent)
+    for path, helper in data_files(supply.root, component, component.helpers):
+        if gpus.need(path):
+            yield Binary(
+                path, helper.name, supply.take(helper), read_binary(helper, str(helper)), helper.parent
+            )
 
 
 def _rocm_library(supply: Supply, source: Path, needer: Binary | None = None) -> Binary:
@@ -172,7 +188,9 @@ def _locate(supply: Supply, needs: list[Need]) -> dict[str, Binary | str]:
     return answers
 
 
-def _data_files(supply: Supply, component: Component) -> Iterator[tuple[str, Found]]:
+def _data_files(
+    supply: Supply, component: Component, gpus: Gpus, with_headers: bool
+) -> Iterator[tuple[str, Found]]:
     root = supply.root
     for marker, destination in component.folders.items():
         folder = root.locate(marker).parent
@@ -181,6 +199,12 @@ def _data_files(supply: Supply, component: Component) -> Iterator[tuple[str, Fou
     for pattern in component.files:
         for source in filter(os.path.isfile, sorted(root.path.glob(pattern))):
             yield str(source.relative_to(root.path)), supply.take(source)
+    if component.is_math:
+        for path, source in data_files(root, component, [*component.data, *kpack_globs(root, component)]):
+            if gpus.need(path):
+                yield path, supply.take(source)
+        for path, source in data_files(root, component, component.headers if with_headers else ()):
+            yield path, supply.take(source)
 
 
 def _companions(supply: Supply, packages: Collection[Package | None]) -> dict[str, PlannedFile]:
@@ -197,7 +221,7 @@ def _data(path: str, found: Found, reason: str) -> PlannedFile:
 
 
 def _relocated(binary: Binary, providers: Mapping[str, str], reason: str) -> PlannedFile:
-    is_library = posixpath.dirname(binary.path) == _LIBRARY_FOLDER
+    is_library = posixpath.dirname(binary.path) == _LIBRARY_FOLDER and ".so" in binary.name
     content = relocate(
         binary,
         providers,

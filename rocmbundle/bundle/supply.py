@@ -17,7 +17,7 @@ from rocmbundle.model.sources import system
 from rocmbundle.runtime import Root
 from rocmbundle.runtime.root import LIBRARY_FOLDERS
 
-_PRIVATE_LIBRARY_FOLDERS = ("llvm/lib", "lib/llvm/lib", "lib/rocm_sysdeps/lib")
+_PRIVATE_LIBRARY_FOLDERS = ("llvm/lib", "lib/llvm/lib", "lib/rocm_sysdeps/lib", "lib/host-math/lib")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Supply:
     signatures_checked: bool = True  # of every package that has a part in it
 
     def take(self, path: str | Path) -> Found:
-        return Found(Path(path), self.owners.get(os.path.relpath(path, self.root.folder)))
+        return Found(Path(path), self.owners.get(str(path).removeprefix(f"{self.root.folder}/")))
 
     def find_foreign(self, needs: list[Need]) -> dict[str, Found]:
         """Libraries that are not ROCm's: from the root when it has them, as a bundle or conda does."""

@@ -24,8 +24,7 @@ from rocmbundle.runtime.activation import wsl_hsa
 from rocmbundle.runtime.elf import layout
 
 _GPU = "gfx90a"  # every release knows it, and hiprtc crashes on a GPU that it does not
-_GPU_FLAGS, _EM_AMDGPU, _HSA_ABI = 0x3F, 224, bytes([64, 2])
-_OF_PYTHON = re.compile(r"undefined symbol: _?Py|libpython\S+: cannot open")
+_GPU_FLAGS, _HSA_ABI = 0x3F, bytes([64, 2])
 _HEADER = "include/hip/hip_runtime.h"
 
 
@@ -59,7 +58,7 @@ def _load(tree: Tree, binary: Binary) -> list[Check]:
     if excluded := sorted(filter(tree.is_excluded, names)):
         return [skipped("loading", f"{binary.path} needs {excluded[0]}, which is excluded")]
     outcome = _trace(binary) if binary.elf.is_program else run_probe("load", str(binary.found.source))
-    if outcome.error and _OF_PYTHON.search(outcome.error):
+    if outcome.error and probe.is_for_another_python(binary.path, outcome.error):
         return [skipped("loading", f"{binary.path} is for another Python")]
     return _judge(tree, "loading", binary.path, outcome, names)
 
@@ -173,7 +172,10 @@ def _headers(tree: Tree) -> Iterator[Check]:
 
 def _is_code_object(data: bytes) -> bool:
     header = layout.Header(*layout.HEADER.unpack(data[: layout.HEADER.size].ljust(layout.HEADER.size)))
-    return data.startswith(layout.MAGIC) and (header.machine, header.type) == (_EM_AMDGPU, layout.ET_DYN)
+    return data.startswith(layout.MAGIC) and (header.machine, header.type) == (
+        layout.EM_AMDGPU,
+        layout.ET_DYN,
+    )
 
 
 def _empty_gpu_object() -> bytes:
@@ -181,7 +183,7 @@ def _empty_gpu_object() -> bytes:
     names, sizes = b"\0.shstrtab".ljust(16, b"\0"), (layout.HEADER.size, 0, 0, layout.SECTION.size)
     table_at = layout.HEADER.size + len(names)
     header = layout.HEADER.pack(
-        layout.IDENT + _HSA_ABI, layout.ET_REL, _EM_AMDGPU, 1, 0, 0, table_at, _GPU_FLAGS, *sizes, 2, 1
+        layout.IDENT + _HSA_ABI, layout.ET_REL, layout.EM_AMDGPU, 1, 0, 0, table_at, _GPU_FLAGS, *sizes, 2, 1
     )
     section = layout.SECTION.pack(1, layout.SHT_STRTAB, 0, 0, layout.HEADER.size, len(names), 0, 0, 1, 0)
     return header + names + bytes(layout.SECTION.size) + section

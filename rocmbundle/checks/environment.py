@@ -13,6 +13,7 @@ from itertools import combinations
 from pathlib import Path
 
 from rocmbundle.checks.check import Check, ok, problem, skipped
+from rocmbundle.checks.gpu_data import check_gpu_data
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.runtime import RocmBundleError, Root
 from rocmbundle.runtime.choice import NEEDS_FILE, Needs
@@ -79,6 +80,8 @@ class Environment:
                 yield problem(
                     "runtimes", f"{user.name} has {user.runtime},\nwhich is renamed and sees no GPU", remedy
                 )
+            elif user.runtime.library.soname is None:
+                yield problem("runtimes", f"{user.runtime.path} is damaged", f"Install {user.name} again.")
             else:
                 yield ok("runtimes", f"{user.name} uses {user.runtime}")
         for first, second in combinations(self._users, 2):
@@ -89,6 +92,11 @@ class Environment:
 
     def check_gpus(self, gpus: Sequence[str]) -> Iterator[Check]:
         for runtime in self._runtimes():
+            if gpus:
+                remedy = "Use a build that was made with this GPU in --gpu."
+                yield from check_gpu_data(
+                    Root(os.path.dirname(runtime.folder)), sorted(set(gpus)), remedy=remedy
+                )
             for gpu in dict.fromkeys(gpus):
                 if _knows(runtime, gpu) is False:
                     remedy = "Use a build for a newer ROCm. For a Radeon, $HSA_OVERRIDE_GFX_VERSION may help."
@@ -112,6 +120,10 @@ class Environment:
             for runtime in self._runtimes()
             if (shortfall := catalogue().triton_shortfall(version, runtime.release))
         ]
+        if (named := users_value(TRITON_HIP, self._environ)) and not os.path.isfile(named):
+            problems.append(
+                problem("Triton", f"${TRITON_HIP} names {named!r}, which is no file", "Unset it.")
+            )
         compilers = [self._environ["CC"]] if "CC" in self._environ else ["gcc", "clang"]
         if not any(shutil.which(name, path=self._environ.get("PATH")) for name in compilers):
             detail = f"it launches kernels through a C compiler, and there is no {' or '.join(compilers)}"

@@ -124,6 +124,8 @@ def gfx_name(version: GfxVersion) -> str:
 
 def _family(version: GfxVersion) -> tuple[int, ...]:
     """gfx11.5 runs the code of gfx11.0, but gfx9.4 and gfx10.3 differ from those before them."""
+    if version in ((9, 0, 8), (9, 0, 10)):  # they have matrix units, and each its own
+        return version
     return version[:1] if version[0] == 11 else version[:2]
 
 

@@ -10,6 +10,7 @@ import json
 import os
 import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 KERNEL = b'extern "C" __global__ void triple(int *x) { x[threadIdx.x] = 3 * x[threadIdx.x] + 1; }'
@@ -23,11 +24,18 @@ class ProbeError(Exception):
 
 
 def load(path: str) -> None:
-    """Lazily, as an extension for another Python may then load too. ctypes itself cannot."""
+    """With every symbol bound, as Python does. An extension for another Python gets a second, lazy try."""
     loader = ctypes.CDLL(None)
     loader.dlopen.restype, loader.dlerror.restype = c_void_p, c_char_p
-    if not loader.dlopen(os.fsencode(path), os.RTLD_LAZY):
-        raise ProbeError(os.fsdecode(loader.dlerror()))
+    if not loader.dlopen(os.fsencode(path), os.RTLD_NOW):
+        error = os.fsdecode(loader.dlerror())
+        if not (is_for_another_python(path, error) and loader.dlopen(os.fsencode(path), os.RTLD_LAZY)):
+            raise ProbeError(error)
+
+
+def is_for_another_python(path: str, error: str) -> bool:
+    lacks_symbol = "undefined symbol: Py" in error or "undefined symbol: _Py" in error
+    return error.startswith("libpython") or (lacks_symbol and not path.endswith(EXTENSION_SUFFIXES[0]))
 
 
 def compile_for(path: str, gpu: str | None) -> str:

@@ -12,13 +12,15 @@ from rocmbundle.bundle.closure import Binary, public_name
 from rocmbundle.bundle.description import FILE_NAME, Description
 from rocmbundle.bundle.relocation import ORIGIN, leads_out, searched_folders
 from rocmbundle.checks.check import Check, or_ok, problem
+from rocmbundle.checks.gpu_data import check_gpu_data
 from rocmbundle.checks.tree import Tree, rocm_name
 from rocmbundle.elf.check import misalignments
 from rocmbundle.elf.content import open_image
 from rocmbundle.model.content import Content, sha256_of
 from rocmbundle.model.errors import BundleError
 from rocmbundle.model.manifests import catalogue
-from rocmbundle.model.manylinux import glibc_of, policies
+from rocmbundle.model.manylinux import ARCHITECTURE, glibc_of, policies
+from rocmbundle.runtime import Root
 from rocmbundle.runtime.elf import layout
 from rocmbundle.wheel.reader import Wheel
 from rocmbundle.wheel.tags import breaches
@@ -42,13 +44,15 @@ def check_tags(tree: Tree, wheel: Wheel) -> Iterator[Check]:
     elves = {path: binary.elf for path, binary in tree.binaries.items()}
     claimed = {glibc_of(tag.platform): tag.platform for tag in sorted(wheel.name.tags, key=str)}
     for glibc, platform in claimed.items():
-        if glibc is None:
+        if not platform.endswith((ARCHITECTURE, "any")):
+            yield problem("tag", f"{platform} is for another processor than ROCm's, which is x86-64", REBUILD)
+        elif glibc is None:
             if elves:
                 yield problem("tag", f"{platform} is not a manylinux tag", VENDOR)
-            continue
-        policy = next((each for each in reversed(policies()) if each.glibc <= glibc), policies()[0])
-        for breach in sorted(set(breaches(policy, elves))):
-            yield problem("tag", f"{breach}, which {platform} does not allow", VENDOR)
+        else:
+            policy = next((each for each in reversed(policies()) if each.glibc <= glibc), policies()[0])
+            for breach in sorted(set(breaches(policy, elves))):
+                yield problem("tag", f"{breach}, which {platform} does not allow", VENDOR)
 
 
 def _needs(tree: Tree) -> Iterator[Check]:
@@ -74,6 +78,7 @@ def _openable(tree: Tree, binary: Binary) -> set[str]:
     """The files on its search path, and the SONAMEs of what it links to."""
     folders = set(tree.searched_by(binary))
     names = {name for folder, name in map(posixpath.split, tree.files) if (folder or ".") in folders}
+    names = {name for name in names if ".so" in name and tree.provider(binary, name)}
     return names | {each.elf.soname or "" for each in tree.closure(binary)}
 
 
@@ -137,4 +142,6 @@ def _bundle(tree: Tree, folder: str) -> list[Check]:
         if path != ".gitignore"
         and not (os.path.isfile(home / path) and sha256_of(home / path) == digest.sha256)
     )
-    return or_ok(changed, FILE_NAME, "every file is as it says")
+    checks = or_ok(changed, FILE_NAME, "every file is as it says")
+    gpus = description.recipe.gpus if description else None
+    return checks + (check_gpu_data(Root(home), gpus, remedy=REBUILD) if gpus else [])

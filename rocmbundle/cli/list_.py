@@ -1,4 +1,4 @@
-"""Show the releases, builds and components that rocmbundle knows."""
+"""Show the releases, builds, components and GPUs that rocmbundle knows."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import json
 
+    from rocmbundle.model.gpus import products
     from rocmbundle.model.manifests import catalogue
     from rocmbundle.model.sources import known_distros, known_releases
 
@@ -25,6 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
                 {"name": each.name, "summary": each.summary, "default": each.name in catalogue().default}
                 for each in components
             ],
+            "gpus": products(),
         }
         print(json.dumps(report, indent=2))
         return
@@ -35,3 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     print("\nComponents (--component; * marks the default):")
     for each in components:
         print(f"{'*' if each.name in catalogue().default else ' '} {each.name:12} {each.summary}")
+    print("\nGPUs (--gpu; also families such as gfx110x or RDNA3, and any later gfx name):")
+    for target, names in products().items():
+        if names:
+            print(f"  {target:12} {', '.join(names)}")

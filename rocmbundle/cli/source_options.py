@@ -19,6 +19,7 @@ def add_source_options(
     parser: argparse.ArgumentParser,
     *,
     release_default: str = "the newest known on repo.radeon.com",
+    gpu_default: str = "the lock's, else all",
     component_help: str = "repeatable; see `rocmbundle list` (default: the lock's, else those marked there)",
 ) -> None:
     group = parser.add_argument_group(
@@ -32,6 +33,13 @@ def add_source_options(
         help=f"such as 6.2 or 6.2.4; also $ROCM_VERSION (default: the lock's, else {release_default})",
     )
     group.add_argument("--component", metavar="A,B", action="append", help=component_help)
+    group.add_argument(
+        "--gpu",
+        metavar="A,B",
+        action="append",
+        help="whose data the math libraries get: gfx942, MI300X, gfx110x, all or none; repeatable "
+        f"(default: {gpu_default})",
+    )
     group.add_argument(
         "--distro",
         help="which of AMD's builds: el7, el8, el9, focal, jammy or noble (default: el8, on every host)",

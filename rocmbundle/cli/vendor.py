@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_options(
         parser,
         release_default="what suits the wheel",
+        gpu_default="those that the wheel has code for",
         component_help="to add to what the wheel links to; repeatable; see `rocmbundle list`",
     )
 

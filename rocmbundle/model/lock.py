@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rocmbundle.model.errors import LockError
+from rocmbundle.model.gpus import covers, describe
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.package import Package, valid_checksum, valid_location
 from rocmbundle.model.recipe import Recipe
@@ -78,14 +79,19 @@ class Lock:
             pairs.append(("--os-libs", ours.os_libs, asked.os_libs))
         if exact or not set(asked.components) <= set(ours.components):
             pairs.append(("--component", ",".join(ours.components), ",".join(asked.components)))
+        if exact or (asked.has_math and not covers(ours.gpus, asked.gpus)):
+            pairs.append(("--gpu", describe(ours.gpus), describe(asked.gpus)))
         return [f"it is for {option} {old}, not {new}" for option, old, new in pairs if old != new]
 
     def command_to_cover(self, asked: Recipe) -> str:
-        """Every word of it comes from the manifests or is a number."""
+        """Every word of it comes from the manifests, or is a number or a gfx name."""
         components = ",".join(dict.fromkeys([*self.recipe.components, *asked.components]))
+        lists = [each.gpus for each in (self.recipe, asked) if each.has_math]
+        both = None if None in lists else sorted({gpu for each in lists for gpu in each or ()})
+        gpus = f" --gpu {describe(both)}" if lists else ""
         return (
             f"rocmbundle lock --rocm {asked.release} --distro {asked.distro} --os-libs {asked.os_libs} "
-            f"--component {components}"
+            f"--component {components}{gpus}"
         )
 
     def other_host_files(self, recipe: Recipe, taken: Mapping[str, str]) -> list[str]:

@@ -6,7 +6,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,13 @@ from rocmbundle.model.errors import unknown_name
 from rocmbundle.model.toml import read_toml
 from rocmbundle.runtime import Release
 
+HEADERS = "headers"  # the component that brings those of every other
 _PACKAGE = Path(__file__).parent.parent
 # They are inside the package once installed, and beside it in a checkout.
 MANIFESTS = _PACKAGE / "manifests" if (_PACKAGE / "manifests").is_dir() else _PACKAGE.parent / "manifests"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Component:
     """What a user asks for, as files of a root. manifests/components.toml explains the fields."""
 
@@ -34,6 +35,15 @@ class Component:
     tree: tuple[str, ...]
     programs: tuple[str, ...]
     shortcuts: Mapping[str, str]
+    headers: tuple[str, ...]
+    data: tuple[str, ...]
+    helpers: tuple[str, ...]
+    required_data: tuple[str, ...]
+    wanted_data: tuple[str, ...]
+
+    @property
+    def is_math(self) -> bool:
+        return bool(self.headers)
 
 
 @dataclass(frozen=True)
@@ -65,9 +75,16 @@ class Catalogue:
         return tuple(component for name, component in self.components.items() if name in chosen)
 
     def component_of(self, soname: str) -> str | None:
-        name = short_name(soname)
-        owners = (c.name for c in self.components.values() if name in (*c.libraries, *c.optional_libraries))
-        return next(owners, None)
+        return self._owners.get(short_name(soname))
+
+    def is_math(self, soname: str) -> bool:
+        return (name := self.component_of(soname)) is not None and self.components[name].is_math
+
+    @cached_property
+    def _owners(self) -> dict[str, str]:
+        return {
+            name: c.name for c in self.components.values() for name in (*c.libraries, *c.optional_libraries)
+        }
 
     def is_rocm(self, soname: str) -> bool:
         """Whether a bundle holds this library under its own name."""
@@ -147,4 +164,9 @@ def _parse_component(name: str, table: dict[str, Any]) -> Component:
         tree=tuple(table.get("tree", ())),
         programs=tuple(table.get("programs", ())),
         shortcuts=table.get("shortcuts", {}),
+        headers=tuple(table.get("headers", ())),
+        data=tuple(table.get("data", ())),
+        helpers=tuple(table.get("helpers", ())),
+        required_data=tuple(table.get("required-data", ())),
+        wanted_data=tuple(table.get("wanted-data", ())),
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rocmbundle.model.errors import unknown_name
+from rocmbundle.model.gpus import Gpus
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.sources import known_distros
 from rocmbundle.model.toml import read_toml
@@ -36,6 +37,7 @@ class Options:
 
     rocm: Release | None = None
     component: tuple[str, ...] = ()
+    gpu: Gpus | None = None
     distro: str | None = None
     mirror: str | None = field(default=None, repr=False)  # may hold a password
     os_libs: str | None = None
@@ -118,9 +120,14 @@ def _text(value: object) -> str:
     return text
 
 
+def _items(value: object) -> list[object]:
+    return list(value) if isinstance(value, (list, tuple, set, frozenset)) else [value]
+
+
 def _words(value: object) -> tuple[str, ...]:
-    items = value if isinstance(value, (list, tuple, set, frozenset)) else [value]
-    return tuple(word for item in items for word in _text(item).replace(",", " ").replace(";", " ").split())
+    return tuple(
+        word for item in _items(value) for word in _text(item).replace(",", " ").replace(";", " ").split()
+    )
 
 
 def _components(value: object) -> tuple[str, ...]:
@@ -136,9 +143,10 @@ def _key_files(value: object) -> tuple[str, ...]:
 
 def _paths(value: object) -> tuple[str, ...]:
     """One text may name several, with colons between, as in $PATH."""
-    items = value if isinstance(value, (list, tuple)) else [value]
     parts = (
-        part for item in map(_text, items) for part in ([item] if os.path.exists(item) else item.split(":"))
+        part
+        for item in map(_text, _items(value))
+        for part in ([item] if os.path.exists(item) else item.split(":"))
     )
     return tuple(filter(None, map(str.strip, parts)))
 
@@ -178,6 +186,7 @@ def _size(value: object) -> int:
 _PARSERS: dict[str, Callable[[object], Any]] = {
     "rocm": lambda value: Release.parse(_text(value)),
     "component": _components,
+    "gpu": lambda value: Gpus.parse(map(_text, _items(value))),
     "distro": lambda value: _choice("distro", value, known_distros()),
     "mirror": _text,
     "os-libs": lambda value: _choice("source of system libraries", value, ("repo", "host")),

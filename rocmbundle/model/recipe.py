@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rocmbundle.model.manifests import Component
+from rocmbundle.model.gpus import Gpus
+from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.model.records import typed
-from rocmbundle.model.sources import Build
 from rocmbundle.runtime import Release
 
 
@@ -18,11 +19,23 @@ class Recipe:
     distro: str | None  # None when it comes from an installed root
     os_libs: str
     components: tuple[str, ...]
+    gpus: tuple[str, ...] | None = None  # None is all, and it is so unless a component has data for GPUs
 
     @classmethod
-    def of_download(cls, build: Build, components: Iterable[Component], os_libs: str | None) -> Recipe:
-        names = tuple(component.name for component in components)
-        return cls(build.release, build.distro.name, os_libs or build.distro.os_libs, names)
+    def of(
+        cls,
+        release: Release | None,
+        distro: str | None,
+        os_libs: str,
+        components: Sequence[Component],
+        gpus: Gpus,
+    ) -> Recipe:
+        targets = gpus.targets if any(component.is_math for component in components) else None
+        return cls(release, distro, os_libs, tuple(component.name for component in components), targets)
+
+    @property
+    def has_math(self) -> bool:
+        return any(each.is_math for name, each in catalogue().components.items() if name in self.components)
 
     @classmethod
     def from_record(cls, record: Any) -> Recipe:
@@ -31,6 +44,7 @@ class Recipe:
             distro=None if record["distro"] is None else typed(record["distro"], str),
             os_libs=typed(record["os_libs"], str),
             components=tuple(typed(name, str) for name in typed(record["components"], list)),
+            gpus=tuple(map(_target, typed(record["gpus"], list))) if "gpus" in record else None,
         )
 
     def to_record(self) -> dict[str, object]:
@@ -39,4 +53,11 @@ class Recipe:
             "distro": self.distro,
             "os_libs": self.os_libs,
             "components": self.components,
+            **({} if self.gpus is None else {"gpus": self.gpus}),
         }
+
+
+def _target(text: object) -> str:
+    if not re.fullmatch(r"gfx[0-9][-0-9a-z]*", name := typed(text, str)):
+        raise ValueError(f"{name!r:.40} is not a GPU")
+    return name

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from rocmbundle.model.manifests import MANIFESTS
+from rocmbundle.model.manifests import HEADERS, MANIFESTS
 from rocmbundle.model.toml import read_toml
 from rocmbundle.runtime import Release
 from rocmbundle.runtime.errors import UsageError
@@ -49,6 +49,18 @@ class Distro:
 
 
 @dataclass(frozen=True)
+class Packaging:
+    """The packages of one component."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    headers: tuple[str, ...]
+    optional_headers: tuple[str, ...]
+    devices: str | None
+    first: Release | None
+
+
+@dataclass(frozen=True)
 class Generation:
     """Releases that share a server, package names and a layout. radeon.toml explains the fields."""
 
@@ -64,8 +76,7 @@ class Generation:
     keep: tuple[str, ...]
     last_release_with: Mapping[str, Release]
     distros: Mapping[str, Distro]
-    required_packages: Mapping[str, list[str]]
-    optional_packages: Mapping[str, list[str]]
+    packages: Mapping[str, Packaging]
 
 
 @dataclass(frozen=True)
@@ -99,13 +110,26 @@ class Build:
     def packages(self, components: Iterable[str]) -> dict[str, bool]:
         """The plain names of the components' packages, and whether each is required."""
         names = list(components)
-        tables = ((self.generation.optional_packages, False), (self.generation.required_packages, True))
-        return {
-            self._fill(package): is_required
-            for table, is_required in tables
-            for name in names
-            for package in table[name]
-        }
+        required: list[str] = []
+        optional: list[str] = []
+        for each in (self.generation.packages[name] for name in names):
+            required += each.required + each.headers * (HEADERS in names)
+            optional += each.optional + each.optional_headers * (HEADERS in names)
+        return dict.fromkeys(map(self._fill, optional), False) | dict.fromkeys(
+            map(self._fill, required), True
+        )
+
+    def device_packages(self, components: Iterable[str]) -> set[str]:
+        """Globs for the components' packages of one GPU each."""
+        globs = (self.generation.packages[name].devices for name in components)
+        return {self._fill(glob) for glob in globs if glob}
+
+    def known_components(self) -> list[str]:
+        return [
+            name
+            for name, each in self.generation.packages.items()
+            if (each.first or self.release) <= self.release
+        ]
 
     def spellings(self, package: str) -> list[str]:
         """The names that an index may have for it, the best first."""
@@ -218,9 +242,15 @@ def _parse_generation(data: dict[str, Any], server: dict[str, Any]) -> Generatio
         keep=tuple(data["keep"]),
         last_release_with={name: Release.parse(text) for name, text in replaced.items()},
         distros={name: _parse_distro(name, table) for name, table in data["distros"].items()},
-        required_packages={name: table["required"] for name, table in data["packages"].items()},
-        optional_packages={name: table.get("optional", []) for name, table in data["packages"].items()},
+        packages={name: _parse_packaging(table) for name, table in data["packages"].items()},
     )
+
+
+def _parse_packaging(table: dict[str, Any]) -> Packaging:
+    lists = (tuple(table.get(key, ())) for key in ("required", "optional", "headers", "optional-headers"))
+    required, optional, headers, optional_headers = lists
+    first = _optional_release(table, "first")
+    return Packaging(required, optional, headers, optional_headers, table.get("devices"), first)
 
 
 def _parse_distro(name: str, table: dict[str, Any]) -> Distro:

@@ -55,6 +55,9 @@ class AptIndex:
         # rpm orders AMD's versions, which have only digits, dots and a tilde, as dpkg does.
         return sorted(packages, key=lambda package: Evr.parse(package.version), reverse=True)
 
+    def names(self, glob: str) -> list[str]:
+        return self._summary.names(glob)
+
     def providers(self, soname: str) -> list[Package]:
         return []  # apt's indexes do not say
 

@@ -46,19 +46,19 @@ class Access:
 
 
 class Client:
-    """Some repositories of one server. `scope` tells them apart from others in the cache."""
+    """Some repositories of one server. The cache remembers its packages under the first of `scopes`."""
 
     def __init__(
         self,
         server: Server,
         mirror: str | None,
         repositories: Sequence[Repository],
-        scope: str,
+        scopes: Sequence[str],
         access: Access,
     ) -> None:
         self.locked = [package for package in access.locked or () if package.repository == server.name]
         self._repositories = repositories
-        self._scope = scope
+        self._scopes = scopes
         self._access = access
         self._workers = Workers(_PARALLEL_DOWNLOADS)
         stopped = threading.Event()
@@ -112,7 +112,7 @@ class Client:
 
     def remember(self, packages: Iterable[Package]) -> None:
         """Let --offline find these."""
-        self._access.cache.add_pins(self._scope, packages)
+        self._access.cache.add_pins(self._scopes[0], packages)
 
     def lack(self, what: str) -> RocmBundleError | None:
         """The error for something that the lock or the cache lacks. None when a real index was asked."""
@@ -144,7 +144,7 @@ class Client:
         if self._access.locked is not None:
             return [PinnedIndex(self.locked)]
         if not self.is_online:
-            return [PinnedIndex(self._access.cache.pins(self._scope))]
+            return [PinnedIndex(each for scope in self._scopes for each in self._access.cache.pins(scope))]
         self.start()
         return [future.result() for future in self._reading]
 

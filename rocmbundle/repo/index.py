@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,9 @@ class Index(Protocol):
 
     def versions(self, name: str) -> list[Package]:
         """The packages with exactly this name, the newest first."""
+
+    def names(self, glob: str) -> list[str]:
+        """Of the packages that match."""
 
     def providers(self, soname: str) -> list[Package]:
         """The newest version of each package that provides the library, the smallest first."""
@@ -47,6 +51,9 @@ class PinnedIndex:
 
     def versions(self, name: str) -> list[Package]:
         return [package for package in self._packages if package.name == name]
+
+    def names(self, glob: str) -> list[str]:
+        return fnmatch.filter([package.name for package in self._packages], glob)
 
     def providers(self, soname: str) -> list[Package]:
         return [package for package in self._packages if soname in package.sonames]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 from rocmbundle.model.errors import RepositoryError
+from rocmbundle.model.gpus import Gpus, describe
 from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.model.package import Package
 from rocmbundle.model.sources import Build, known_releases, suggest_release
@@ -16,12 +16,18 @@ from rocmbundle.repo.index import Index
 from rocmbundle.repo.store import Unpacked
 from rocmbundle.runtime import Release
 
+_OTHER_BUILDS = ("-asan", "-dbgsym", "-debuginfo", "-rpath")
+
 
 @contextmanager
-def rocm_client(build: Build, mirror: str | None, access: Access) -> Iterator[Client]:
+def rocm_client(
+    build: Build, mirror: str | None, access: Access, gpus: Sequence[str] | None = None
+) -> Iterator[Client]:
+    """What was taken for some `gpus` must not pass, offline, for all that there is. The reverse may."""
     scope = f"rocm {build.release} {build.distro.name}"
+    scopes = [scope] if gpus is None else [f"{scope} {describe(gpus)}", scope]
     try:
-        with Client(build.generation.server, mirror, [build.repository], scope, access) as client:
+        with Client(build.generation.server, mirror, [build.repository], scopes, access) as client:
             yield client
     except NoIndexError as error:
         remedy = "Check --distro, and that --mirror names the folder above rocm/."
@@ -32,15 +38,26 @@ def rocm_client(build: Build, mirror: str | None, access: Access) -> Iterator[Cl
         raise RepositoryError(f"found no repository for ROCm {build.release}:\n{error}\n{remedy}") from None
 
 
-def download_components(client: Client, build: Build, components: Sequence[Component]) -> list[Unpacked]:
-    """The components' packages, with their files named relative to ROCm's prefix."""
+def download_components(
+    client: Client, build: Build, components: Sequence[Component], gpus: Gpus, had: Collection[Package]
+) -> list[Unpacked]:
+    """The components' packages but those `had`, with their files named relative to ROCm's prefix.
+
+    The cache keeps a package's data for all GPUs, so that the next build for another needs no download.
+    """
     prefix = f"{build.prefix}/"
+    data = (glob for each in catalogue().components.values() for glob in (*each.data, *each.helpers))
     keep = [
         *build.generation.keep,
         *catalogue().companions,
+        *(f"{glob}*" for glob in data),
         *(glob for each in components for glob in each.tree),
     ]
-    choose = partial(choose_packages, client, build, [component.name for component in components])
+    names = [component.name for component in components]
+
+    def choose(indexes: list[Index]) -> list[Package]:
+        return [each for each in choose_packages(client, build, names, gpus, indexes) if each not in had]
+
     packages = client.unpack(choose, [prefix + glob for glob in keep])
     client.remember(each.package for each in packages)
     return [
@@ -50,7 +67,7 @@ def download_components(client: Client, build: Build, components: Sequence[Compo
 
 
 def choose_packages(
-    client: Client, build: Build, components: Sequence[str], indexes: list[Index]
+    client: Client, build: Build, components: Sequence[str], gpus: Gpus, indexes: list[Index]
 ) -> list[Package]:
     (index,) = indexes
     wanted = build.packages(components)
@@ -71,6 +88,10 @@ def choose_packages(
         raise client.lack(f"{names} of ROCm {build.release} for {build.distro.name}") or RepositoryError(
             f"{where} has no package named {names} for ROCm {build.release}.\n{remedy}"
         )
+    names_of_devices = {name for glob in build.device_packages(components) for name in index.names(glob)}
+    for name in sorted(filter(gpus.need, names_of_devices)):
+        if not name.endswith(_OTHER_BUILDS):
+            found[name] = [each for each in index.versions(name) if _is_of(build, each)]
     return [packages[0] for packages in found.values() if packages]
 
 

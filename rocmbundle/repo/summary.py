@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -44,6 +45,9 @@ class Summary:
 
     def named(self, name: str) -> list[bytes]:
         return self._by_name.get(name.encode(errors="replace"), [])
+
+    def names(self, glob: str) -> list[str]:
+        return [name.decode(errors="replace") for name in fnmatch.filter(self._by_name, glob.encode())]
 
     def providing(self, soname: str) -> list[bytes]:
         return self._by_soname.get(soname.encode(errors="replace"), [])

@@ -19,7 +19,7 @@ from rocmbundle.repo.store import Unpacked
 def system_client(mirror: str | None, access: Access) -> Iterator[Client]:
     name, server = system().name, system().server
     try:
-        with Client(server, mirror, system().repositories, name, access) as client:
+        with Client(server, mirror, system().repositories, [name], access) as client:
             yield client
     except NoIndexError as error:
         raise RepositoryError(

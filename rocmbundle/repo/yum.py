@@ -47,6 +47,9 @@ class YumIndex:
     def versions(self, name: str) -> list[Package]:
         return [self._package(record) for record in _oldest_first(self._summary.named(name))][::-1]
 
+    def names(self, glob: str) -> list[str]:
+        return self._summary.names(glob)
+
     def providers(self, soname: str) -> list[Package]:
         records = _oldest_first(self._summary.providing(soname))
         newest = {_text(record, "name"): record for record in records}

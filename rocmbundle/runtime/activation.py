@@ -8,7 +8,7 @@ import sys
 from .choice import NEEDS_FILE, Needs, conflict
 from .errors import ConflictError, LoadError
 from .library import Library, bare_name
-from .places import FORCED_ROOT, IN_WHEEL, absolute_sys_path, wheel_bundle
+from .places import FORCED_ROOT, IN_WHEEL, import_path, wheel_bundle
 from .preload import answer_to_bare_name, open_library, open_path
 from .root import Root
 from .runtimes import HIP, HSA, Runtime, installed_runtimes, loaded_runtimes
@@ -31,20 +31,37 @@ class Activation:
         if own is None:
             return
         loaded = loaded_runtimes(bare_name(own.path))
-        installed = installed_runtimes(absolute_sys_path(), users_value(TRITON_HIP, os.environ))
-        chosen = self.needs.choose(loaded, self._forced(own), installed) or own
+        installed = installed_runtimes(import_path(), users_value(TRITON_HIP, os.environ))
+        forced = self._forced(own)
+        chosen = self.needs.choose(loaded, forced, installed) or own
         self.runtime = runtime = next((other for other in installed if other.is_same(chosen)), chosen)
-        reasons = {other: self.needs.misfit(other) for other in installed if not other.is_same(runtime)}
-        if not loaded:
-            self._settle_hsa(runtime)
-            reasons = {other: why or "it would be a second copy" for other, why in reasons.items()}
+        is_free = not (loaded or forced or runtime.is_same(own))
+        if is_free and self.needs.takes_any and runtime.library.soname != own.library.soname:
+            return  # Triton finds it by itself, and until then another wheel may still load its own
         try:
-            # A PyTorch that is yet to come needs the bare names, and would bind to forwarders.
-            self._preload(runtime, bare_names=all(reasons.get(other) for other in installed))
+            self._enter(runtime, installed, is_loaded=bool(loaded))
         except OSError as error:
-            if not runtime.is_same(own):
+            if is_free:
+                self.runtime = own
+                try:  # noqa: SIM105 - contextlib is slow to import
+                    self._enter(own, installed, is_loaded=False)
+                except OSError:
+                    pass
+            elif not runtime.is_same(own):
                 raise LoadError(f"cannot load {runtime}: {error}\nRepair or remove that ROCm.") from None
-            return  # whoever needs it gets the loader's error, and a package may well do without
+            # If ours does not load, whoever needs it gets the loader's error. A package may well do without.
+
+    def _enter(self, runtime: Runtime, installed: list[Runtime], *, is_loaded: bool) -> None:
+        """Load it, and keep out the packages that would load another. Raises OSError."""
+        others = [other for other in installed if not other.is_same(runtime)]
+        reasons = {other: self.needs.misfit(other) for other in others}
+        if not is_loaded:
+            self._settle_hsa(runtime)
+            for other in others:
+                if not (reasons[other] or other.is_found_by_soname):
+                    reasons[other] = "it would be a second copy"
+        # A PyTorch that is yet to come needs the bare names, and would bind to what has taken them.
+        self._preload(runtime, bare_names=all(reasons[other] for other in others if other.has_bare_names))
         if refusals := {
             module: conflict(runtime, other, why)
             for other, why in reasons.items()
@@ -99,7 +116,11 @@ class Activation:
             for path in (runtime.path, *(f"{runtime.folder}/{name}" for name in names)):
                 open_path(path)
             return
-        for name in dict.fromkeys((bare_name(runtime.path), *_BY_BARE_NAME, _COMGR, *self.needs.linked)):
+        # What we still supply may link to a library that the other has too.
+        pulled = self.needs.pulled if any(runtime.find(name) is None for name in self.needs.linked) else []
+        for name in dict.fromkeys(
+            (bare_name(runtime.path), *_BY_BARE_NAME, _COMGR, *self.needs.linked, *pulled)
+        ):
             if library := runtime.find(name):
                 open_library(library)
                 if bare_names and name in _BY_BARE_NAME:
@@ -114,8 +135,19 @@ def wsl_hsa(top: str = "") -> str | None:
     """WSL2 reaches the GPU through /dev/dxg, which only the HSA that is installed for it knows."""
     if not is_wsl(top):
         return None
-    root = Search(need=[HSA], objection=lambda root: "is not the host's" if root.is_portable() else None).root
+    root = Search(need=[HSA], objection=_unless_for_wsl).root
     return root.find_library(HSA) if root else None
+
+
+def _unless_for_wsl(root: Root) -> str | None:
+    if root.is_portable():
+        return "is not the host's"
+    try:
+        with open(root.find_library(HSA) or "", "rb") as file:
+            data = file.read()
+    except OSError:
+        data = b""
+    return None if b"dxg" in data or b"dxcore" in data else "is not for WSL"
 
 
 def _needs_of(root: Root) -> Needs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .errors import ConflictError
 from .library import bare_name
+from .root import list_folder
 from .runtimes import HIP, HSA, Runtime
 
 TYPE_CHECKING = False
@@ -28,6 +29,12 @@ class Needs:
         self.linked = {row[0]: set(row[1:]) for row in rows if row[0] != ANY_RELEASE}
         path = root.find_library(HIP) or root.find_library(HSA)
         self.own = Runtime(path) if path else None
+
+    @property
+    def pulled(self) -> list[str]:
+        """The ROCm libraries beside our own runtime. In a bundle, only those have bare names."""
+        names = list_folder(self.own.folder) if self.own else []
+        return sorted(name for name in names if name != bare_name(name) and bare_name(name) in names)
 
     def misfit(self, other: Runtime) -> str | None:
         """Why that runtime cannot stand in for our own."""
@@ -65,7 +72,12 @@ class Needs:
                 f"$ROCMBUNDLE_ROOT names {forced},\nwhich cannot stand in for {self.own}: {reason}.\n"
                 "Point it at a ROCm of the wheel's release, or unset it."
             )
-        return forced or next((other for other in installed if not self.misfit(other)), self.own)
+        return forced or next(filter(self._prefers, installed), self.own)
+
+    def _prefers(self, other: Runtime) -> bool:
+        """HSA has one SONAME in all releases, and another release's would keep out every HIP of ours."""
+        is_hsa = self.own is not None and bare_name(self.own.path) == HSA
+        return other.may_be_preferred and not self.misfit(other) and (self.may_mix_with(other) or not is_hsa)
 
 
 def conflict(first: Runtime, second: Runtime | None, reason: str) -> str:

@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from .activation import Activation
     from .root import Root
 
+_LOCK = "_rocmbundle_lock"
 # Libraries of two releases must not meet, so the first root that is used serves the whole process.
 _activation: Activation | None = None
+# The thread that holds the lock may not exist in the child.
+os.register_at_fork(after_in_child=lambda: vars(sys).pop(_LOCK, None))
 
 
 def load(name: str, *, anchor: str | os.PathLike[str] | None = None, rocm: str | None = None) -> CDLL:
@@ -64,7 +67,7 @@ def activate_bundle() -> None:
 
 def _lock() -> RLock:
     """Each wheel has its own copy of this module, and all must take turns."""
-    lock: RLock = vars(sys).setdefault("_rocmbundle_lock", RLock())
+    lock: RLock = vars(sys).setdefault(_LOCK, RLock())
     return lock
 
 

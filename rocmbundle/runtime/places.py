@@ -85,6 +85,14 @@ def absolute_sys_path() -> list[str]:
     return [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
 
 
+def import_path() -> list[str]:
+    """With the relative entries too, since an import would look there."""
+    try:
+        return [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    except OSError:  # the current folder is gone
+        return absolute_sys_path()
+
+
 def find_package(name: str, sys_path: Sequence[str]) -> str | None:
     """The folder that importing it would take."""
     return next((f"{site}/{name}" for site in sys_path if os.path.isfile(f"{site}/{name}/__init__.py")), None)

@@ -6,19 +6,22 @@ Never with RTLD_GLOBAL: comgr's LLVM would capture Triton's.
 from __future__ import annotations
 
 import os
-from _ctypes import dlopen  # ctypes itself would be a third of an activation's time
 
 from .library import Library, bare_name
 
 
-def open_path(path: str) -> None:
+def open_path(path: str, mode: int = os.RTLD_LOCAL) -> None:
     """Raises OSError."""
-    dlopen(path, os.RTLD_LOCAL)
+    try:
+        from _ctypes import dlopen  # ctypes itself would be a third of an activation's time
+    except ImportError as error:
+        raise OSError(str(error)) from None
+    dlopen(path, mode)
 
 
 def is_loaded(name: str) -> bool:
     try:
-        dlopen(name, os.RTLD_NOLOAD)
+        open_path(name, os.RTLD_NOLOAD)
     except OSError:
         return False
     return True
@@ -42,11 +45,17 @@ def open_library(library: Library, seen: tuple[str, ...] = ()) -> str:
 
 def answer_to_bare_name(library: Library) -> None:
     """Let dlopen("libamdhip64.so") find a library that is loaded. A symbolic link cannot do that."""
-    bare = bare_name(library.path)
-    if library.soname and not is_loaded(bare) and hasattr(os, "memfd_create"):
-        from .elf.forwarder import make_forwarder
+    bare, folder = bare_name(library.path), library.folders[0]
+    if not (library.soname and hasattr(os, "memfd_create")) or is_loaded(bare):
+        return
+    from .elf.forwarder import make_forwarder
 
-        # It stays open, since the loader would take the next file with this number for the same library.
-        descriptor = os.memfd_create("rocmbundle")
-        os.write(descriptor, make_forwarder(bare, library.soname))
-        open_path(f"/proc/self/fd/{descriptor}")
+    if os.path.isfile(f"{folder}/{bare}") and not {":", "$"} & {*folder}:
+        # The loader gives a library each name that something has needed it by.
+        helper = make_forwarder(f"rocmbundle-{bare}", bare, folder)
+    else:
+        helper = make_forwarder(bare, library.soname)
+    # It stays open, since the loader would take the next file with this number for the same library.
+    descriptor = os.memfd_create("rocmbundle")
+    os.write(descriptor, helper)
+    open_path(f"/proc/self/fd/{descriptor}")

@@ -17,9 +17,21 @@ HIP, HSA = "libamdhip64.so", "libhsa-runtime64.so"
 
 
 class Runtime:
-    """A HIP or HSA library, and those that go with it. Importing one of `modules` would load it."""
+    """A HIP or HSA library, and those that go with it. Importing one of `modules` would load it.
 
-    def __init__(self, path: str, modules: Sequence[str] = ()) -> None:
+    If they find it by its SONAME, they take any other that is loaded in its place. One that they find only
+    through $LD_LIBRARY_PATH is never preferred.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        modules: Sequence[str] = (),
+        *,
+        is_found_by_soname: bool = False,
+        may_be_preferred: bool = True,
+    ) -> None:
+        self.is_found_by_soname, self.may_be_preferred = is_found_by_soname, may_be_preferred
         self.path = path
         self.modules = modules
         self.folder = os.path.dirname(path)
@@ -28,6 +40,10 @@ class Runtime:
     @property
     def library(self) -> Library:
         return self._read(self.path)
+
+    @property
+    def has_bare_names(self) -> bool:
+        return os.path.basename(os.path.realpath(self.path)) == HIP
 
     @property
     def is_renamed(self) -> bool:
@@ -84,13 +100,20 @@ def installed_runtimes(sys_path: Sequence[str], triton_choice: str | None) -> li
     own, sdk = (_hip_in(f"{package}/lib") for package in (torch, find_package("_rocm_sdk_core", sys_path)))
     needs_one = torch and not own and os.path.isfile(f"{torch}/lib/libc10_hip.so")
     found = [
-        (triton_choice and find_package("triton", sys_path) and triton_choice, ["triton"]),
+        (triton_choice and find_package("triton", sys_path) and _followed(triton_choice), ["triton"]),
         (own, ["torch"]),
         (sdk, ["rocm_sdk", "torch"] if needs_one else ["rocm_sdk"]),
-        (needs_one and not sdk and _hip_of_system(f"{torch}/lib/libc10_hip.so"), ["torch"]),
     ]
     known = [Runtime(path, modules) for path, modules in found if path and os.path.isfile(path)]
+    if needs_one and not sdk:
+        known += _hip_of_system(f"{torch}/lib/libc10_hip.so")
     return [*known, *_renamed_copies(sys_path)]
+
+
+def _followed(path: str) -> str:
+    """A link to another folder leads to the libraries that go with it."""
+    real = os.path.realpath(path)
+    return path if os.path.dirname(real) == os.path.realpath(os.path.dirname(path)) else real
 
 
 def _is_real(path: str) -> bool:
@@ -103,12 +126,15 @@ def _hip_in(folder: str) -> str | None:
     return next(filter(os.path.isfile, paths), None) if os.path.isabs(folder) else None
 
 
-def _hip_of_system(needer: str) -> str | None:
+def _hip_of_system(needer: str) -> list[Runtime]:
     """For a PyTorch that was built against an installed ROCm."""
     library = Library(needer)
-    folders = [*library.folders, "/opt/rocm/lib", *(f"/usr/{name}" for name in LIBRARY_FOLDERS)]
-    paths = (f"{folder}/{name}" for name in library.needed if name.startswith(HIP) for folder in folders)
-    return next(filter(os.path.isfile, paths), None)
+    own = [*library.folders, "/opt/rocm/lib", *(f"/usr/{name}" for name in LIBRARY_FOLDERS)]
+    for folder in (*own, *filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))):
+        for path in (f"{folder}/{name}" for name in library.needed if name.startswith(HIP)):
+            if os.path.isfile(path):
+                return [Runtime(path, ["torch"], is_found_by_soname=True, may_be_preferred=folder in own)]
+    return []
 
 
 def _release_of_torch(package: str) -> Release | None:
@@ -137,7 +163,7 @@ def _modules_of(site: str, names: list[str], project: str) -> list[str]:
     """Its outermost packages, or lone modules, that hold machine code."""
     paths: list[str] = []
     for name in names:
-        if name.lower().startswith(f"{project.lower()}-") and os.path.isfile(f"{site}/{name}/RECORD"):
+        if name.lower().startswith(f"{project.lower()}-") and os.access(f"{site}/{name}/RECORD", os.R_OK):
             with open(f"{site}/{name}/RECORD", encoding="utf-8", errors="replace") as file:
                 paths += (line.partition(",")[0].strip('"') for line in file)
     packages = {os.path.dirname(path) for path in paths if path.endswith("/__init__.py")}

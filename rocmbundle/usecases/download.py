@@ -9,17 +9,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from rocmbundle.bundle.gpu_data import pulled_in
 from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.plan import Plan, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
 from rocmbundle.model.errors import listing
 from rocmbundle.model.lock import Lock
 from rocmbundle.model.options import Options
+from rocmbundle.model.package import Package
 from rocmbundle.model.progress import Progress
 from rocmbundle.model.sources import known_releases, suggest_release, system
 from rocmbundle.repo.cache import Cache
-from rocmbundle.repo.client import Access
+from rocmbundle.repo.client import Access, Client
 from rocmbundle.repo.rocm import download_components, rocm_client
+from rocmbundle.repo.store import Unpacked
 from rocmbundle.repo.system import download_libraries, system_client
 from rocmbundle.repo.trust import read_key_files
 from rocmbundle.runtime import Release, Root
@@ -42,7 +45,7 @@ def downloaded_plan(
 ) -> Iterator[tuple[Supply, Plan]]:
     """A bundle of the order's packages, or of the lock's. Its sources last as long as the block."""
     with downloaded_supply(order, settings.options, lock, progress) as supply:
-        plan = plan_bundle(supply, order.components, linked)
+        plan = plan_bundle(supply, order.components, order.gpus, linked)
         if lock and (changed := lock.other_host_files(plan.recipe, plan.host_files())):
             settings.refuse_if_locked(
                 "was made on a machine with other system libraries, which --os-libs host takes:\n"
@@ -67,11 +70,10 @@ def downloaded_supply(
             # The distribution's large indexes arrive while ROCm downloads.
             early = not build.generation.has_system_libraries
             libraries = stack.enter_context(repo_libraries(options, access, early=early))
-        with rocm_client(build, options.mirror, access) as client:
-            packages = download_components(client, build, order.components)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rocmbundle-")))
+        with rocm_client(build, options.mirror, access, order.recipe.gpus) as client:
+            packages = _download_root(client, order, folder)
         members = {name: member for each in packages for name, member in each.files.items()}
-        _assemble_root(folder, {name: member.source for name, member in members.items()}, build.release)
         yield Supply(
             root=Root(folder),
             system=libraries,
@@ -95,6 +97,20 @@ def repo_libraries(options: Options, access: Access, *, early: bool = False) -> 
         )
 
 
+def _download_root(client: Client, order: Order, folder: Path) -> list[Unpacked]:
+    """Only a library tells which others it links to, so they come in rounds."""
+    packages: dict[Package, Unpacked] = {}
+    components = order.components
+    while True:
+        new = download_components(client, order.build, components, order.gpus, had=packages)
+        packages |= {each.package: each for each in new}
+        sources = {name: member.source for each in new for name, member in each.files.items()}
+        _assemble_root(folder, sources, order.build.release)
+        if not (pulled := pulled_in(Root(folder), components)):
+            return list(packages.values())
+        components += pulled
+
+
 def _assemble_root(folder: Path, files: dict[str, Path], release: Release) -> None:
     """Lay out links to the cached files, so that packages are read just like an installed root."""
     # All folders first: no name can then be made to pass through a link.
@@ -102,4 +118,5 @@ def _assemble_root(folder: Path, files: dict[str, Path], release: Release) -> No
         parent.mkdir(parents=True, exist_ok=True)
     (folder / ".info/version").write_text(str(release), encoding="ascii")
     for name, source in files.items():
+        (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(source)

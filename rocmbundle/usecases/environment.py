@@ -24,13 +24,17 @@ def root_variables(root: Root, environ: Mapping[str, str]) -> dict[str, str]:
     if bitcode:
         variables["HIP_DEVICE_LIB_PATH"] = os.path.dirname(bitcode)
     # Triton must launch through the HIP that made its tensors.
-    has_torch = any(each.modules == ["torch"] for each in installed_runtimes(absolute_sys_path(), None))
+    has_torch = any("torch" in each.modules for each in installed_runtimes(absolute_sys_path(), None))
     for name, value in runtime_variables(root, Runtime(hip) if hip and not has_torch else None).items():
         if value:
             variables[name] = variables[OURS + name] = value
     for name, folder in _list_entries(root).items():
         if os.path.isdir(folder):
-            others = (entry for entry in environ.get(name, "").split(os.pathsep) if entry not in ("", folder))
+            others = (
+                entry
+                for entry in environ.get(name, os.defpath * (name == "PATH")).split(os.pathsep)
+                if entry not in ("", folder)
+            )
             variables[name] = os.pathsep.join([folder, *others])
     return variables
 

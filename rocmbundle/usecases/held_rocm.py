@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import posixpath
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rocmbundle.bundle.closure import Binary, public_name
 from rocmbundle.bundle.description import FILE_NAME, Description
 from rocmbundle.model.errors import WheelError, listing
+from rocmbundle.model.gpus import Gpus, describe
 from rocmbundle.model.manifests import catalogue, required_names, short_name
 from rocmbundle.runtime import Release
 from rocmbundle.runtime.places import BUNDLE_FOLDER, BUNDLE_POINTER
@@ -51,7 +52,7 @@ def held_rocm(
     rocm = [binary for binary in outside if catalogue().is_part_of_rocm(_soname(binary))]
     hashed = [binary for binary in rocm if public_name(binary.name) != binary.name]
     staged = [binary for binary in rocm if binary not in hashed]
-    runtime = [binary for binary in staged if catalogue().is_rocm(_soname(binary))]
+    runtime = [binary for binary in staged if _is_of_runtime(_soname(binary))]
     for binary in staged:
         if short_name(_soname(binary)) in catalogue().eula_libraries:
             log.warning("%s may be under AMD's EULA, which forbids passing it on.", binary.label)
@@ -77,6 +78,10 @@ def incomplete(wheel: Wheel, lacking: Collection[str]) -> WheelError:
         f"{wheel.path} holds a ROCm of its own, which lacks {', '.join(sorted(lacking))}, "
         f"and files of two ROCms are never mixed.\n{_REBUILD}"
     )
+
+
+def _is_of_runtime(soname: str) -> bool:
+    return catalogue().is_rocm(soname) and not catalogue().is_math(soname)
 
 
 def _soname(binary: Binary) -> str:
@@ -123,8 +128,11 @@ def _misfit(description: Description, holder: str, settings: Settings) -> str | 
         return f"lacks {', '.join(lacking)}"
     if options.rocm and not options.rocm.accepts(recipe.release):
         return f"is not ROCm {options.rocm}"
+    if options.gpu and recipe.has_math and options.gpu.targets != recipe.gpus:
+        return f"is for --gpu {describe(recipe.gpus)}"
     if options.package and package_folder(options.package) != holder:
         return f"is not in {options.package}"
+    settings = replace(settings, options=replace(options, gpu=Gpus.of_targets(recipe.gpus)))
     _, lock = settings.locked_order(catalogue().expand(recipe.components))
     return other_origin(description, options, lock)
 

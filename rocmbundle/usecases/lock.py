@@ -91,7 +91,7 @@ def _changes(lock: Lock, order: Order, settings: Settings, progress: Progress) -
     options = settings.options
     with accessing(options, lock, progress) as access:
         with rocm_client(order.build, options.mirror, access) as client:
-            client.choose(partial(choose_packages, client, order.build, order.recipe.components))
+            client.choose(partial(choose_packages, client, order.build, order.recipe.components, order.gpus))
             findings = _changes_at(client)
         with system_client(options.os_mirror, access) as client:
             return findings + _changes_at(client)

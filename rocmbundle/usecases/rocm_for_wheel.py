@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 from rocmbundle.bundle.closure import Need
@@ -15,7 +16,9 @@ from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.linkage import Linkage
 from rocmbundle.bundle.plan import Plan, damaged_bundle, lacking_versions, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
+from rocmbundle.elf.offload import ANY_GPU, gpu_targets
 from rocmbundle.model.errors import BundleError
+from rocmbundle.model.gpus import Gpus, covers, describe
 from rocmbundle.model.lock import FILE_NAME, Lock
 from rocmbundle.model.manifests import Component, catalogue, required_names
 from rocmbundle.model.options import Options
@@ -27,6 +30,7 @@ from rocmbundle.runtime.places import FORCED_ROOT
 from rocmbundle.runtime.search import Search
 from rocmbundle.usecases.settings import Order, Settings
 from rocmbundle.wheel.reader import Wheel
+from rocmbundle.wheel.scan import Scanned
 from rocmbundle.wheel.triton import uses_triton
 
 log = logging.getLogger(__name__)
@@ -62,6 +66,22 @@ def choose_components(
     return components
 
 
+def with_gpus_of_wheel(members: Mapping[str, Scanned], settings: Settings) -> Settings:
+    """As if --gpu named those that the wheel has code for, if it has any."""
+    found = {
+        target for name, member in members.items() if member.copy for target in gpu_targets(member.copy, name)
+    }
+    if not found or ANY_GPU in found:
+        log.info(
+            "The wheel has no code for particular GPUs, so it gets --gpu %s.", describe(settings.gpus.targets)
+        )
+        return settings
+    log.info(
+        "The wheel has code for %s, and gets their data. Pass --gpu to choose.", ", ".join(sorted(found))
+    )
+    return replace(settings, options=replace(settings.options, gpu=Gpus.of_targets(found)))
+
+
 class Choice:
     """The first root that fits, or else what to download.
 
@@ -82,9 +102,12 @@ class Choice:
         self._order, self.lock = settings.locked_order(components)
 
         def objection(root: Root) -> str | None:
-            is_picky = options.distro or options.os_libs or self.lock
-            origin = other_origin(Description.read(root.path), options, self.lock) if is_picky else None
-            return origin or lacking_versions(root, needs)
+            has_math = any(component.is_math for component in components)
+            is_picky = options.distro or options.os_libs or self.lock or has_math
+            description = Description.read(root.path) if is_picky else None
+            if description and has_math and not covers(description.recipe.gpus, settings.gpus.targets):
+                return f"has the data of --gpu {describe(description.recipe.gpus)} only"
+            return other_origin(description, options, self.lock) or lacking_versions(root, needs)
 
         self._search = Search(
             release=options.rocm or (self._order.recipe.release if self._order else release),
@@ -125,7 +148,7 @@ def planned_bundle(
     with ExitStack() as stack:
         if root := choice.root():
             supply = stack.enter_context(_installed_supply(root, settings.options, progress))
-            yield plan_bundle(supply, components, choice.linked)
+            yield plan_bundle(supply, components, settings.gpus, choice.linked)
             return
         from rocmbundle.usecases.download import downloaded_plan  # slow to import, and often not needed
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from rocmbundle.model.errors import LockError, listing
+from rocmbundle.model.gpus import Gpus
 from rocmbundle.model.lock import FILE_NAME, RELOCK, Lock
 from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.model.options import Options, gather_options
@@ -29,6 +30,7 @@ class SourceOptions(TypedDict, total=False):
 
     rocm: str | None
     component: Words | None
+    gpu: Words | None
     distro: str | None
     mirror: StrPath | None
     os_libs: str | None
@@ -62,6 +64,7 @@ class Order:
 
     build: Build
     components: tuple[Component, ...]
+    gpus: Gpus
     recipe: Recipe
 
 
@@ -101,7 +104,14 @@ class Settings:
             log.info("Taking ROCm %s, the newest known on repo.radeon.com. Pass --rocm to choose.", release)
         build = Build.of(release, options.distro)
         chosen = tuple(components) or catalogue().expand(options.component or catalogue().default)
-        return Order(build, chosen, Recipe.of_download(build, chosen, options.os_libs))
+        os_libs = options.os_libs or build.distro.os_libs
+        return Order(
+            build, chosen, self.gpus, Recipe.of(build.release, build.distro.name, os_libs, chosen, self.gpus)
+        )
+
+    @property
+    def gpus(self) -> Gpus:
+        return self.options.gpu or Gpus.of_targets(self.lock.recipe.gpus if self.lock else None)
 
     def required_lock(self) -> Lock:
         if self.lock is None:

@@ -12,7 +12,7 @@ from rocmbundle.checks.check import Check, FindingsError, or_ok, problem
 from rocmbundle.checks.dynamic import check_running
 from rocmbundle.checks.static import check_files, check_tags
 from rocmbundle.checks.tree import Tree
-from rocmbundle.model.errors import explaining_os_errors
+from rocmbundle.model.errors import FileError, WheelError, explaining_os_errors
 from rocmbundle.model.options import gather_options
 from rocmbundle.runtime.places import project_folder
 from rocmbundle.runtime.runtimes import Runtime
@@ -37,10 +37,14 @@ def verify(path: StrPath, *, exclude: Words | None = None) -> tuple[Check, ...]:
 def examine(path: StrPath, exclude: Words | None) -> tuple[Check, ...]:
     excluded = gather_options(Path(project_folder()), os.environ, exclude=exclude).exclude
     target = Path(os.path.expanduser(path))
-    with explaining_os_errors(f"verify {path}"):
-        if not target.is_dir():
-            return _examine_wheel(target, excluded)
-        return _examine_tree(Tree(target, excluded))
+    try:
+        with explaining_os_errors(f"verify {path}"):
+            return (
+                _examine_tree(Tree(target, excluded)) if target.is_dir() else _examine_wheel(target, excluded)
+            )
+    except (FileError, WheelError) as error:
+        detail, _, remedy = str(error).partition("\n")
+        return (problem("input", detail, remedy or "Name a wheel or a folder that can be read."),)
 
 
 def _examine_tree(tree: Tree) -> tuple[Check, ...]:

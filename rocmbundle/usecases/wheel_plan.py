@@ -29,7 +29,7 @@ from rocmbundle.runtime.choice import ANY_RELEASE
 from rocmbundle.runtime.elf.forwarder import make_forwarder
 from rocmbundle.runtime.places import BUNDLE_FOLDER
 from rocmbundle.usecases.held_rocm import Held, held_rocm, incomplete
-from rocmbundle.usecases.rocm_for_wheel import choose_components, planned_bundle
+from rocmbundle.usecases.rocm_for_wheel import choose_components, planned_bundle, with_gpus_of_wheel
 from rocmbundle.usecases.settings import Settings
 from rocmbundle.wheel import sbom, scripts, tags
 from rocmbundle.wheel.injection import inject_activation, runtime_files
@@ -87,6 +87,10 @@ def planned_wheel(
             linked_paths = [need.needer.path for need in linkage.rocm_needs]
             placement = place_bundle(wheel, linked_paths, held.placement, options)
             components = choose_components(wheel, linkage, options, held.components)
+            if options.gpu is None and any(component.is_math for component in components):
+                settings = with_gpus_of_wheel(
+                    {name: members[name] for name in members if name in wheel.members}, settings
+                )
             bundle = stack.enter_context(
                 planned_bundle(components, linkage.rocm_needs, settings, progress, held.release, built_with)
             )

@@ -1,4 +1,4 @@
-"""One pass over a wheel's members: check them against RECORD, and set the ELF files aside."""
+"""One pass over a wheel's members: check them against RECORD, and set those with machine code aside."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from itertools import chain, count
 from pathlib import Path
 from zipfile import ZipInfo
 
+from rocmbundle.elf.offload import COMPRESSED_MAGIC, PLAIN_MAGIC
 from rocmbundle.elf.reader import Elf, read_elf
 from rocmbundle.model.content import Digest
 from rocmbundle.model.errors import WheelError, listing
@@ -43,7 +44,9 @@ def scan_members(wheel: Wheel, scratch: Path, pool: Executor, advance: Advance) 
     numbers = count()
 
     def place(info: ZipInfo, start: bytes) -> Path | None:
-        return scratch / str(next(numbers)) if start.startswith(MAGIC) else None
+        return (
+            scratch / str(next(numbers)) if start.startswith((MAGIC, PLAIN_MAGIC, COMPRESSED_MAGIC)) else None
+        )
 
     scanned, faults = _scan(wheel, place, pool, advance)
     if faults:

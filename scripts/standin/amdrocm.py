@@ -14,12 +14,15 @@ def packages(release: str, revision: int, contents: dict[str, Members]) -> list[
     series = release.rpartition(".")[0]
     rpms = []
     for name, members in contents.items():
-        members = {**members, f"share/doc/amd-{name}/LICENSE.md": f"The licence of {name}.\n".encode()}
+        name, _, gpu = name.partition("@")
+        if not gpu:
+            members = {**members, f"share/doc/amd-{name}/LICENSE.md": f"The licence of {name}.\n".encode()}
         if name == "llvm":
             members |= {"llvm": Link("lib/llvm"), "amdgcn": Link("lib/llvm/amdgcn")}
         placed = {f"opt/rocm/core-{series}/{path}": member for path, member in members.items()}
-        rpm = Rpm(f"amdrocm-{name}{series}", release, str(revision), placed, compression="Zstd")
-        rpms += [rpm, replace(rpm, name=f"amdrocm-{name}", members={})]
+        suffix = f"-{gpu}" if gpu else ""
+        rpm = Rpm(f"amdrocm-{name}{series}{suffix}", release, str(revision), placed, compression="Zstd")
+        rpms += [rpm, replace(rpm, name=f"amdrocm-{name}{suffix}", members={})]
     return rpms
 
 

@@ -50,8 +50,11 @@ SYSTEM_PACKAGES = {
 }
 
 
-def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
-    """`files` has each library by its SONAME, the programs, and what lies below include/ and bitcode/."""
+def rocm_packages(build: Build, files: dict[str, bytes], more: dict | None = None) -> list[Rpm]:
+    """`files` has each library by its SONAME, the programs, and what lies below include/ and bitcode/.
+
+    `more` has the members of further packages.
+    """
     llvm = "llvm" if build.major < 6 else "lib/llvm"
     clang = build.llvm.partition(".")[0]
     bitcode = "amdgcn" if build.major < 7 else f"lib/llvm/lib/clang/{clang}/lib/amdgcn"
@@ -132,6 +135,10 @@ def rocm_packages(build: Build, files: dict[str, bytes]) -> list[Rpm]:
         register = library("librocprofiler-register", build.register)
         packages.append(
             package("rocprofiler-register", build.register, "rocprofiler-register/LICENSE.md", register)
+        )
+    for name, members in (more or {}).items():
+        packages.append(
+            package(name, "1.0.0", None if name.endswith(("-devel", "kdb")) else f"{name}/LICENSE", members)
         )
     return packages
 

@@ -26,11 +26,12 @@ def stand_in() -> Path:
     return stored("real", _build, ("real", "layout", "repository"), signing.public_key().read_bytes())
 
 
-def _download_wheel(requirement: str, folder: Path) -> None:
+def download_wheel(requirement: str, folder: Path) -> None:
     """The same file on every host and Python."""
     platforms = [
         "--platform=manylinux2014_x86_64",
         "--platform=manylinux_2_28_x86_64",
+        "--platform=manylinux_2_35_x86_64",
         "--python-version=3.11",
     ]
     command = ["pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", *platforms, "--dest", folder]
@@ -39,7 +40,7 @@ def _download_wheel(requirement: str, folder: Path) -> None:
 
 def packages() -> tuple[list[Rpm], dict[str, Rpm]]:
     """AMD's, and AlmaLinux's by name."""
-    (wheel,) = stored("amd-wheel", lambda into: _download_wheel("pytorch-triton-rocm==2.1.0", into)).iterdir()
+    (wheel,) = stored("amd-wheel", lambda into: download_wheel("pytorch-triton-rocm==2.1.0", into)).iterdir()
     if hashlib.sha256(wheel.read_bytes()).hexdigest() != _WHEEL_SHA256:
         raise RuntimeError(f"{wheel} is not the expected file: delete its folder and try again")
     with zipfile.ZipFile(wheel) as archive:

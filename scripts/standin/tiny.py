@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from standin import amdrocm, layout, signing
+from standin import amdrocm, layout, math, signing
 from standin.apt import write_apt
 from standin.compiler import compile_c
 from standin.repository import Link, Rpm, write_repository
@@ -24,7 +24,7 @@ SYSTEM_NEEDS = {
 }
 _SYSDEPS = ("librocm_sysdeps_numa.so.1", "librocm_sysdeps_zstd.so.1")
 _SHARED_LLVM = ("libLLVM.so.23.0git", "libclang-cpp.so.23.0git")
-_PROGRAMS = ("lld", "clang")
+_PROGRAMS = ("rocfft_rtc_helper", "lld", "clang")
 _SYMBOL_VERSIONS = {
     "numa": "libnuma_1.2",
     "elf": "ELFUTILS_1.0",
@@ -40,11 +40,11 @@ def probe_name(soname: str) -> str:
 
 def stand_in() -> Path:
     """6.2 for every distro; 7.2.4 under rhel8/; 7.14 and 10.2 for el8 and noble."""
-    sources = ("tiny", "layout", "amdrocm", "repository", "apt", "compiler")
+    sources = ("tiny", "layout", "amdrocm", "repository", "apt", "compiler", "math")
     return stored("tiny", _build, sources, signing.public_key().read_bytes())
 
 
-def rocm_packages(release: str) -> list[Rpm]:
+def rocm_packages(release: str, *, with_math: bool = False) -> list[Rpm]:
     build = layout.BUILDS[release]
     files = {
         **_binaries(release),
@@ -54,7 +54,7 @@ def rocm_packages(release: str) -> list[Rpm]:
         "bitcode/ocml.bc": b"BC\xc0\xde ocml",
         "bitcode/ockl.bc": b"BC\xc0\xde ockl",
     }
-    return layout.rocm_packages(build, files)
+    return layout.rocm_packages(build, files, math.radeon_contents(files, build.major) if with_math else None)
 
 
 def amdrocm_packages(release: str, revision: int) -> list[Rpm]:
@@ -78,6 +78,8 @@ def amdrocm_packages(release: str, revision: int) -> list[Rpm]:
         "base": placed("lib", "librocprofiler-register.so.0", "librocm-core.so.1"),
         "sysdeps": placed("lib/rocm_sysdeps/lib", *_SYSDEPS),
     }
+    for name, members in math.amdrocm_contents(binaries).items():
+        contents.setdefault(name, {}).update(members)
     return amdrocm.packages(release, revision, contents)
 
 
@@ -88,7 +90,7 @@ def system_packages() -> dict[str, Rpm]:
 
 def _build(folder: Path) -> None:
     def for_distro(release: str, suffix: str, compression: str) -> list[Rpm]:
-        rpms = layout.with_decoys(layout.BUILDS[release], rocm_packages(release))
+        rpms = layout.with_decoys(layout.BUILDS[release], rocm_packages(release, with_math=True))
         return [
             replace(rpm, release=rpm.release.replace(".el8", suffix), compression=compression) for rpm in rpms
         ]
@@ -125,6 +127,8 @@ def _binaries(release: str) -> dict[str, bytes]:
         f"libhiprtc.so.{major}": [],
         "lld": ["libxml2.so.2", "libzstd.so.1"],
         "clang": ["libtinfo.so.6"],
+        **math.needs(major),
+        "rocfft_rtc_helper": [f"libhiprtc.so.{major}"],
     }
     return _compile_all(needs, {hip: [comgr], f"libhiprtc.so.{major}": [comgr, "libamdhip64.so"]})
 
@@ -143,6 +147,7 @@ def _amdrocm_binaries() -> dict[str, bytes]:
         hsa: [numa, register],
         "libamdhip64.so.7": [kpack, register, comgr, hsa],
         "lld": [llvm],
+        **math.needs(7),
     }
     return _compile_all(needs, {"libhiprtc.so.7": [comgr]})
 

@@ -14,9 +14,9 @@ _EMPTY_HASH = struct.pack("<4I", 1, 1, 0, 0)  # one bucket and one chain, both e
 _STRINGS_INDEX, _SYMBOLS_INDEX = 4, 2
 
 
-def make_forwarder(name: str, target: str) -> bytes:
-    """A library `name` that loads `target` from its own folder. dlsym on it finds the target's symbols."""
-    words = [name, target, "$ORIGIN", ".dynamic", ".dynsym", ".hash", ".dynstr"]
+def make_forwarder(name: str, target: str, folder: str = "$ORIGIN") -> bytes:
+    """A library `name` that loads `target` from `folder`. dlsym on it finds the target's symbols."""
+    words = [name, target, folder, ".dynamic", ".dynsym", ".hash", ".dynstr"]
     strings = b"\0" + b"".join(os.fsencode(word) + b"\0" for word in words)
     text = {word: strings.index(os.fsencode(word) + b"\0") for word in words}
 
@@ -30,7 +30,7 @@ def make_forwarder(name: str, target: str) -> bytes:
     dynamic = [
         (layout.DT_NEEDED, text[target]),
         (layout.DT_SONAME, text[name]),
-        (layout.DT_RPATH, text["$ORIGIN"]),
+        (layout.DT_RPATH, text[folder]),
         (layout.DT_HASH, hash_at),
         (layout.DT_STRTAB, strings_at),
         (layout.DT_STRSZ, len(strings)),
