@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .usecases.fetch import fetch
     from .usecases.lock import lock
+    from .usecases.pack import pack
     from .usecases.vendor import vendor
     from .usecases.verify import verify
 
@@ -22,6 +23,7 @@ __all__ = [
     "fetch",
     "load",
     "lock",
+    "pack",
     "resolve",
     "vendor",
     "verify",
@@ -31,7 +33,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # The commands pull in third-party packages, which a program that only resolves should not pay for.
-        if name in ("fetch", "lock", "vendor", "verify"):
+        if name in ("fetch", "lock", "pack", "vendor", "verify"):
             from importlib import import_module
 
             return getattr(import_module(f"{__name__}.usecases.{name}"), name)

@@ -79,6 +79,8 @@ def __getattr__(name: str) -> Any:
         hooks[f"get_requires_for_build_{kind}"] = partial(_get_requires, name)
         hooks[f"prepare_metadata_for_build_{kind}"] = partial(_prepare_metadata, name)
     with _reporting():
+        if gather_options(Path.cwd(), os.environ).shared:
+            del hooks["prepare_metadata_for_build_wheel"]  # only the built wheel tells what it will require
         if name in (*hooks, "UnsupportedOperation") and hasattr(_wrapped(), name):
             return hooks.get(name) or getattr(_wrapped(), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -121,6 +123,11 @@ def _running(config_settings: ConfigSettings) -> Iterator[tuple[Settings, Config
         for name in ours.keys() - VendorOptions.__annotations__.keys():
             known = [_PREFIX + each.replace("_", "-") for each in VendorOptions.__annotations__]
             raise unknown_name("setting", _PREFIX + name.replace("_", "-"), known)
+        if "shared" in ours:
+            raise UsageError(
+                f"{_PREFIX}shared comes too late for the wheel's metadata. "
+                "Set `shared` in [tool.rocmbundle], or $ROCMBUNDLE_SHARED."
+            )
         _wrapped()  # a wrong name shows before any download
         yield Settings.current(ours, VendorOptions), others or None, progress
 

@@ -14,7 +14,16 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import rocmbundle
-from helpers import ROCMBUNDLE, audited_tag, auditwheel_repair, install, make_wheel, newly_mapped, run_python
+from helpers import (
+    ROCMBUNDLE,
+    audited_tag,
+    auditwheel_repair,
+    install,
+    make_wheel,
+    members_of,
+    newly_mapped,
+    run_python,
+)
 from standin import conda, debian, example, real, signing
 from standin.server import serve
 
@@ -267,3 +276,33 @@ def test_the_demo_runs():
     )
 
     assert "compiled saxpy for gfx90a" in output
+
+
+def test_two_small_wheels_share_one_packed_runtime(tmp_path):
+    os.environ["ROCMBUNDLE_MIRROR"] = str(real.stand_in() / "amd")
+    os.environ["ROCMBUNDLE_OS_MIRROR"] = str(real.stand_in() / "almalinux")
+    root = rocmbundle.fetch(rocm="5.4.2").path
+    built = example.build_wheel(root, tmp_path)
+    files = {name: data for name, data in members_of(built).items() if ".dist-info" not in name}
+    twin = {name.replace("hip_hello", "twin"): data for name, data in files.items()}
+    packed = rocmbundle.pack("acme-rocm", max_size="60MB")
+    first, second = (
+        rocmbundle.vendor(wheel, shared="acme-rocm") for wheel in (built, make_wheel(tmp_path, twin))
+    )
+    shutil.rmtree(root)
+    shutil.rmtree(tmp_path / "cache")
+
+    for wheel in (*packed, first):
+        site = install(wheel, tmp_path / "site")
+    other = install(second, tmp_path / "other")
+    code = f"sys.path.append({str(other)!r}); import twin, hip_hello\n"
+    code += "result = [each.compile_kernel(each.SAXPY, 'gfx90a')[48] for each in (twin, hip_hello)]"
+    result, mapped = run_python(code, site=site)
+
+    assert result == [GFX90A, GFX90A]
+    assert [path for path in mapped if "libamdhip64.so." in path.name] == [
+        site / "acme_rocm/third_party/rocm/lib/libamdhip64.so.5"
+    ]
+    assert max(wheel.stat().st_size for wheel in packed) < 60_000_000
+    assert max(first.stat().st_size, second.stat().st_size) < 100_000
+    assert rocmbundle.verify(first)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ class Description:
     purls: Mapping[str, Purl]
     programs: frozenset[str]
     signatures_checked: bool
+    optional: frozenset[str] = frozenset()  # in the wheels of an extra; after `read`, those not installed
 
     @classmethod
     def of(cls, plan: Plan, digests: Mapping[str, Digest], links: Mapping[str, str]) -> Description:
@@ -47,7 +48,11 @@ class Description:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            return cls.parse(file.read(_LARGEST + 1), str(path), f"Move {folder} away and fetch again.")
+            whole = cls.parse(file.read(_LARGEST + 1), str(path), f"Move {folder} away and fetch again.")
+        absent = frozenset(name for name in whole.optional if not (folder / name).exists())
+        digests = {name: digest for name, digest in whole.digests.items() if name not in absent}
+        owners = {name: owner for name, owner in whole.owners.items() if name not in absent}
+        return replace(whole, digests=digests, owners=owners, optional=absent)
 
     @classmethod
     def parse(cls, text: bytes, label: str, remedy: str) -> Description:
@@ -89,6 +94,8 @@ class Description:
                 files[path]["purl"] = str(self.purls[path])
             if path in self.programs:
                 files[path]["program"] = True
+            if path in self.optional:
+                files[path]["optional"] = True
         data = {
             "format": FORMAT,
             **self.recipe.to_record(),
@@ -114,5 +121,6 @@ class Description:
             if "purl" in entry:
                 purls[path] = Purl.parse(entry["purl"])
         programs = frozenset(path for path in digests if data["files"][path].get("program"))
+        optional = frozenset(path for path in digests if data["files"][path].get("optional"))
         checked = typed(data.get("signatures_checked", False), bool)
-        return cls(Recipe.from_record(data), digests, links, owners, purls, programs, checked)
+        return cls(Recipe.from_record(data), digests, links, owners, purls, programs, checked, optional)

@@ -24,6 +24,7 @@ from rocmbundle.model.manylinux import stays_on_host
 from rocmbundle.model.package import Found, Package
 from rocmbundle.model.recipe import Recipe
 from rocmbundle.runtime import Root
+from rocmbundle.runtime.elf.forwarder import make_forwarder
 
 _LIBRARY_FOLDER = "lib"
 _LICENCE_FOLDER = "share/licenses"
@@ -53,6 +54,14 @@ class Plan:
             for path, file in self.files.items()
             if file.package is None and file.content.source
         }
+
+    def files_for_wheel(self) -> dict[str, PlannedFile]:
+        """A wheel holds no links, and a second copy of a library would be a second runtime."""
+        files = dict(self.files)
+        for path, target in self.bare_names.items():
+            forwarder = Content.of_bytes(make_forwarder(posixpath.basename(path), target))
+            files[path] = PlannedFile(forwarder, f"loads {target}", is_program=True)
+        return files
 
     def check(self, written: Mapping[str, Digest]) -> None:
         """Writing hashes each file anyway, so this is when damage to a source bundle shows for free."""

@@ -18,7 +18,7 @@ from rocmbundle.model.manifests import catalogue
 from rocmbundle.runtime import RocmBundleError, Root
 from rocmbundle.runtime.choice import NEEDS_FILE, Needs
 from rocmbundle.runtime.errors import UsageError
-from rocmbundle.runtime.places import BUNDLE_POINTER, FORCED_ROOT, find_package, wheel_bundle
+from rocmbundle.runtime.places import BUNDLE_POINTER, FORCED_ROOT, bundle_of, find_package
 from rocmbundle.runtime.runtimes import HIP, Runtime, installed_runtimes
 from rocmbundle.runtime.search import Search
 from rocmbundle.runtime.variables import TRITON_HIP, users_value
@@ -152,7 +152,8 @@ class Environment:
             name = str(pointer.parent.parent.relative_to(site)).replace("/", ".")
             file = pointer.with_name(NEEDS_FILE)
             needs = Needs(
-                Root(wheel_bundle(str(pointer.parent))), file.read_text("utf-8") if file.exists() else ""
+                Root(bundle_of(str(pointer.parent), self._path)[0]),
+                file.read_text("utf-8") if file.exists() else "",
             )
             try:
                 if runtime := needs.own and needs.choose([], Runtime(forced) if forced else None, installed):

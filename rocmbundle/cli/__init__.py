@@ -8,7 +8,7 @@ import signal
 import sys
 
 import rocmbundle
-from rocmbundle.cli import cache, doctor, env, fetch, list_, lock, path, run, vendor, verify
+from rocmbundle.cli import cache, doctor, env, fetch, list_, lock, pack, path, run, vendor, verify
 from rocmbundle.runtime.errors import RocmBundleError, UsageError
 
 TYPE_CHECKING = False
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="rocmbundle", description=rocmbundle.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"rocmbundle {rocmbundle.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fetch, lock, path, env, run, vendor, verify, doctor, list_, cache):
+    for module in (fetch, lock, path, env, run, vendor, pack, verify, doctor, list_, cache):
         name = module.__name__.rpartition(".")[2].rstrip("_")
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--package", metavar="PKG", help="the package that holds the bundle (default: the project's namesake)"
     )
+    add("--shared", metavar="NAME", help="add no ROCm, and depend on the wheels of `pack --name NAME`")
     add("--no-inject", dest="inject", action="store_false", default=None, help="leave __init__.py as it is")
     _add_auditwheels_options(parser)
     add_source_options(

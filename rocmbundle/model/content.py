@@ -85,3 +85,8 @@ class Digest:
 
 def sha256_of(path: Path) -> bytes:
     return Content.of_file(path).digest().sha256
+
+
+def read_range(descriptor: int, start: int, size: int) -> Iterator[bytes]:
+    for position in range(start, start + size, READ_SIZE):
+        yield os.pread(descriptor, min(READ_SIZE, start + size - position), position)

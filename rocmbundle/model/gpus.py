@@ -49,14 +49,19 @@ class Gpus:
 
     def need(self, path: str) -> bool:
         """False only for a file or package that is for other GPUs alone."""
-        if self.groups is None or not _IN_NAME.search(path.lower()):
+        if self.groups is None or not names_in_path(path):
             return True
         return any(is_for(path, group) for group in self.groups)
 
 
+def names_in_path(path: str) -> tuple[str, ...]:
+    """The GPUs and families that it names."""
+    return tuple(sorted(set(_IN_NAME.findall(path.lower()))))
+
+
 def is_for(path: str, targets: Collection[str]) -> bool:
     """Whether a path names one of these GPUs, or their family."""
-    return any(_serves(name, target) for name in _IN_NAME.findall(path.lower()) for target in targets)
+    return any(_serves(name, target) for name in names_in_path(path) for target in targets)
 
 
 def covers(held: Collection[str] | None, asked: Collection[str] | None) -> bool:

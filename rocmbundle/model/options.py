@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import keyword
 import logging
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +49,7 @@ class Options:
     locked: bool = False
     offline: bool = False
     package: str | None = None
+    shared: str | None = None
     exclude: tuple[str, ...] = ()
     inject: bool = True
     plat: str | None = None
@@ -175,6 +178,17 @@ def _suffix(value: object) -> str:
     return text
 
 
+def project_name(value: object) -> str:
+    """Normalized. With underscores it must also be the name of a package."""
+    text = _text(value)
+    name = re.sub(r"[-_.]+", "-", text.lower())
+    if not re.fullmatch(r"[a-z]([a-z0-9-]{0,98}[a-z0-9])?", name) or keyword.iskeyword(name):
+        raise UsageError(f"{text!r} is not a name such as acme-rocm: letters, digits and hyphens")
+    if name in ("rocm", "rocm-sdk", "rocmbundle", *sys.stdlib_module_names):
+        raise UsageError(f"the name {name} is taken. Choose one of your own, such as acme-rocm")
+    return name
+
+
 def _size(value: object) -> int:
     match = _SIZE.fullmatch(str(value).strip())
     if match is None:
@@ -196,6 +210,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "locked": _switch,
     "offline": _switch,
     "package": _text,
+    "shared": project_name,
     "exclude": _words,
     "inject": _switch,
     "plat": lambda value: _text(value).lower(),

@@ -8,7 +8,7 @@ import sys
 from .choice import NEEDS_FILE, Needs, conflict
 from .errors import ConflictError, LoadError
 from .library import Library, bare_name
-from .places import FORCED_ROOT, IN_WHEEL, import_path, wheel_bundle
+from .places import FORCED_ROOT, IN_WHEEL, bundle_of, import_path
 from .preload import answer_to_bare_name, open_library, open_path
 from .root import Root
 from .runtimes import HIP, HSA, Runtime, installed_runtimes, loaded_runtimes
@@ -19,6 +19,7 @@ from .variables import TRITON_HIP, users_value
 _BY_BARE_NAME = (HIP, "libhiprtc.so")
 # HIP opens it by its SONAME, and in the end looks in the current folder.
 _COMGR = "libamd_comgr.so"
+_HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 class Activation:
@@ -26,7 +27,8 @@ class Activation:
 
     def __init__(self, root: Root) -> None:
         self.root = root
-        self.needs = _needs_of(root)
+        self._bundle, self._is_on_search_path = bundle_of(_HERE, import_path()) if IN_WHEEL else ("", True)
+        self.needs = _needs_of(root, self._bundle)
         self.runtime = own = self.needs.own
         if own is None:
             return
@@ -62,6 +64,9 @@ class Activation:
                     reasons[other] = "it would be a second copy"
         # A PyTorch that is yet to come needs the bare names, and would bind to what has taken them.
         self._preload(runtime, bare_names=all(reasons[other] for other in others if other.has_bare_names))
+        for name in () if self._is_on_search_path else self.needs.linked:
+            if path := self.root.find_library(name):
+                open_library(Library(path))
         if refusals := {
             module: conflict(runtime, other, why)
             for other, why in reasons.items()
@@ -108,7 +113,7 @@ class Activation:
                 raise ConflictError(conflict(other, runtime, "HIP and HSA must be of one release"))
 
     def _preload(self, runtime: Runtime, *, bare_names: bool) -> None:
-        if IN_WHEEL and runtime.folder == f"{wheel_bundle()}/lib":
+        if IN_WHEEL and runtime.folder == f"{self._bundle}/lib":
             # Its search paths need no help, and its bare names are forwarders.
             names = [
                 name for name in _BY_BARE_NAME if bare_names and os.path.isfile(f"{runtime.folder}/{name}")
@@ -150,9 +155,8 @@ def _unless_for_wsl(root: Root) -> str | None:
     return None if b"dxg" in data or b"dxcore" in data else "is not for WSL"
 
 
-def _needs_of(root: Root) -> Needs:
+def _needs_of(root: Root, bundle: str) -> Needs:
     if not IN_WHEEL:
         return Needs(root)
-    with open(os.path.join(os.path.dirname(__file__), NEEDS_FILE), encoding="utf-8") as file:
-        bundle = Root(wheel_bundle())
-        return Needs(bundle if os.path.isdir(bundle.folder) else root, file.read())
+    with open(os.path.join(_HERE, NEEDS_FILE), encoding="utf-8") as file:
+        return Needs(Root(bundle) if os.path.isdir(bundle) else root, file.read())

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 BUNDLE_FOLDER = "third_party/rocm"
 BUNDLE_POINTER = "bundle.path"
+SHARED_MARK = "rocmbundle.shared"  # in a package that `pack` has made
 FORCED_ROOT = "ROCMBUNDLE_ROOT"
 IN_WHEEL = __package__ != "rocmbundle.runtime"
 _WORLD_WRITABLE = 0o002
@@ -48,6 +49,7 @@ def places(anchor: str | os.PathLike[str] | None, first: str | None = None) -> I
     yield _from_variable("HIP_PATH")
     yield from _side_by_side("/opt", "rocm-")
     yield from _side_by_side("/opt/rocm", "core-")
+    yield from _packed()
     sdk = find_package("_rocm_sdk_core", absolute_sys_path())
     yield Place(sdk, sdk) if sdk else Place("AMD's rocm-sdk-core wheel", refusal="not installed")
     yield _from_variable("CONDA_PREFIX")
@@ -55,11 +57,21 @@ def places(anchor: str | os.PathLike[str] | None, first: str | None = None) -> I
     yield _above_hipcc()
 
 
-def wheel_bundle(copy: str = "") -> str:
-    """The bundle of the wheel that this copy is in, or that one. It may be in another of its packages."""
-    here = copy or os.path.dirname(os.path.abspath(__file__))
-    with open(os.path.join(here, BUNDLE_POINTER), "rb") as file:
-        return os.path.normpath(os.path.join(here, os.fsdecode(file.read())))
+def wheel_bundle() -> str:
+    return bundle_of(os.path.dirname(os.path.abspath(__file__)), import_path())[0]
+
+
+def bundle_of(copy: str, sys_path: Sequence[str]) -> tuple[str, bool]:
+    """The bundle that a copy of this module goes with, and whether the wheel's search paths lead there.
+
+    The pointer has the way to it. After a NUL it may name a shared package, which can be installed elsewhere.
+    """
+    with open(os.path.join(copy, BUNDLE_POINTER), "rb") as file:
+        way, _, shared = os.fsdecode(file.read()).partition("\0")
+    beside = os.path.normpath(os.path.join(copy, way))
+    package = shared and find_package(shared, sys_path)
+    folder = f"{package}/{BUNDLE_FOLDER}" if package else beside
+    return folder, folder == beside
 
 
 def project_folder() -> str:
@@ -96,6 +108,19 @@ def import_path() -> list[str]:
 def find_package(name: str, sys_path: Sequence[str]) -> str | None:
     """The folder that importing it would take."""
     return next((f"{site}/{name}" for site in sys_path if os.path.isfile(f"{site}/{name}/__init__.py")), None)
+
+
+def _packed() -> Iterator[Place]:
+    packages = [
+        f"{site}/{name}"
+        for site in absolute_sys_path()
+        for name in sorted(list_folder(site))
+        if name.isidentifier() and os.path.isfile(f"{site}/{name}/{SHARED_MARK}")
+    ]
+    if not packages:
+        yield Place("wheels of `rocmbundle pack`", refusal="not installed")
+    for package in packages:
+        yield Place(f"{package}/{BUNDLE_FOLDER}", f"{package}/{BUNDLE_FOLDER}")
 
 
 def _above_hipcc() -> Place:

@@ -16,7 +16,7 @@ from rocmbundle.runtime import Release
 from rocmbundle.runtime.places import BUNDLE_FOLDER, BUNDLE_POINTER
 from rocmbundle.usecases.rocm_for_wheel import asked_components, other_origin
 from rocmbundle.usecases.settings import Settings
-from rocmbundle.wheel import sbom
+from rocmbundle.wheel import sbom, shared
 from rocmbundle.wheel.injection import RUNTIME_PACKAGE
 from rocmbundle.wheel.packages import Placement, package_folder
 from rocmbundle.wheel.reader import Wheel
@@ -24,6 +24,7 @@ from rocmbundle.wheel.scan import Scanned
 
 log = logging.getLogger(__name__)
 
+OF_SHARED_WHEEL = "written anew"
 _AUDITWHEEL_SBOM = "sboms/auditwheel.cdx.json"
 _REBUILD = "Leave ROCm out of the build: `rocmbundle vendor` brings it."
 
@@ -56,6 +57,17 @@ def held_rocm(
     for binary in staged:
         if short_name(_soname(binary)) in catalogue().eula_libraries:
             log.warning("%s may be under AMD's EULA, which forbids passing it on.", binary.label)
+    if shared.is_packed(wheel):
+        raise WheelError(
+            f"{wheel.path} is a wheel of `rocmbundle pack`, and is whole as it is. Leave it out."
+        )
+    if settings.options.shared and (own := [*folders, *(binary.label for binary in runtime)]):
+        raise WheelError(f"{wheel.path} holds ROCm in {own[0]}, so it cannot share another.\n{_REBUILD}")
+    if package := shared.shared_package(wheel):
+        if package != shared.package_of(settings.options.shared or ""):
+            raise shares_another(wheel)
+        activators, copies = _activators(wheel)
+        return Held(removed=dict.fromkeys(copies, OF_SHARED_WHEEL), placement=Placement("", activators))
     if folders and (others := [*folders[1:], *(binary.label for binary in (*runtime, *hashed))]):
         raise WheelError(
             f"{wheel.path} holds ROCm in {folders[0]} and also in:\n{listing(others)}\n{_REBUILD}"
@@ -78,6 +90,21 @@ def incomplete(wheel: Wheel, lacking: Collection[str]) -> WheelError:
         f"{wheel.path} holds a ROCm of its own, which lacks {', '.join(sorted(lacking))}, "
         f"and files of two ROCms are never mixed.\n{_REBUILD}"
     )
+
+
+def shares_another(wheel: Wheel) -> WheelError:
+    return WheelError(
+        f"{wheel.path} was vendored with --shared, and with other options than these.\n"
+        "Pass the wheel as the build wrote it."
+    )
+
+
+def _activators(wheel: Wheel) -> tuple[tuple[str, ...], list[str]]:
+    """The packages that have a copy of the run-time module, and the members of those copies."""
+    names, pointer = wheel.installed_files, f"/{RUNTIME_PACKAGE}/{BUNDLE_POINTER}"
+    packages = tuple(path.removesuffix(pointer) for path in names if path.endswith(pointer))
+    folders = tuple(f"{package}/{RUNTIME_PACKAGE}/" for package in packages)
+    return packages, [name for path, name in names.items() if path.startswith(folders)]
 
 
 def _is_of_runtime(soname: str) -> bool:
@@ -109,13 +136,9 @@ def _bundle(wheel: Wheel, members: Mapping[str, Scanned], folder: str, settings:
             f"Move them out of {folder}."
         )
     log.info("Replacing the ROCm in %s, which %s.", folder, misfit)
-    pointer = f"/{RUNTIME_PACKAGE}/{BUNDLE_POINTER}"
-    activators = tuple(path.removesuffix(pointer) for path in names if path.endswith(pointer))
-    ours = (folder, *(f"{package}/{RUNTIME_PACKAGE}/" for package in activators))
+    activators, copies = _activators(wheel)
     return Held(
-        removed={
-            name: "of the bundle that is replaced" for path, name in names.items() if path.startswith(ours)
-        },
+        removed=dict.fromkeys([*inside.values(), *copies], "of the bundle that is replaced"),
         release=description.recipe.release,
         components=description.recipe.components,
         placement=Placement(holder, activators),

@@ -107,6 +107,8 @@ class Choice:
             description = Description.read(root.path) if is_picky else None
             if description and has_math and not covers(description.recipe.gpus, settings.gpus.targets):
                 return f"has the data of --gpu {describe(description.recipe.gpus)} only"
+            if description and has_math and any(map(settings.gpus.need, description.optional)):
+                return "is installed without all the extras that are needed"
             return other_origin(description, options, self.lock) or lacking_versions(root, needs)
 
         self._search = Search(
@@ -127,6 +129,11 @@ class Choice:
         if release is None:
             release, why = _suitable_release(self.linked, self._needs, self._settings.options)
         return self._order or self._settings.order(self._components, release), why
+
+    def release(self) -> Release | None:
+        """That of the root, or else of the download, which this does not start."""
+        root = self.root()
+        return root.release if root else self.download[0].recipe.release
 
     def announce_download(self) -> None:
         order, why = self.download

@@ -41,19 +41,25 @@ class SourceOptions(TypedDict, total=False):
     offline: bool | None
 
 
-class VendorOptions(SourceOptions, total=False):
-    """And those that say what to do with a wheel."""
+class PackOptions(SourceOptions, total=False):
+    """And those that say what any wheel must keep to."""
 
-    package: str | None
-    exclude: Words | None
-    inject: bool | None
     max_size: str | int | None
     plat: str | None
     only_plat: bool | None
+    zip_compression_level: int | None
+
+
+class VendorOptions(PackOptions, total=False):
+    """And those that say what to do with the user's wheel."""
+
+    package: str | None
+    shared: str | None
+    exclude: Words | None
+    inject: bool | None
     update_tags: bool | None
     disable_isa_ext_check: bool | None
     strip: bool | None
-    zip_compression_level: int | None
     lib_sdir: str | None
     ldpaths: StrPath | Sequence[StrPath] | None
 

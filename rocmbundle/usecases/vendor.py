@@ -28,7 +28,7 @@ from rocmbundle.wheel import sbom, tags
 from rocmbundle.wheel.compression import DEFAULT_LEVEL
 from rocmbundle.wheel.reader import Wheel, open_wheel
 from rocmbundle.wheel.scan import Scanned, scan_members
-from rocmbundle.wheel.writer import WheelWriter, source_date
+from rocmbundle.wheel.writer import WheelCopier, source_date
 from rocmbundle.wheel.zipwriter import WORKERS, ZipWriter
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_SMALLER = "Name fewer components, leave a library to another wheel with --exclude, or try --strip and -z 9."
+_SMALLER = "Name fewer components or GPUs, leave ROCm to other wheels with --shared, or try --strip and -z 9."
 
 
 @overload
@@ -110,10 +110,12 @@ def vendor_wheel(
             progress(f"writing {wheel.name.project}", total) as advance,
         ):
             archive = ZipWriter(file, DEFAULT_LEVEL if level is None else level, pool, advance)
-            _write(WheelWriter(wheel, archive, timestamp), wheel, members, plan, repack=level is not None)
+            _write(WheelCopier(wheel, archive, timestamp), wheel, members, plan, repack=level is not None)
             report = _report(output, archive, wheel, members, plan)
             if not dry_run:
                 check_size(report, settings)
+    if plan.requirement and not dry_run:
+        log.info("The wheel requires %s, and is %s.", plan.requirement, format_size(report.size))
     if plan.bundle and not dry_run:
         names = ", ".join(plan.bundle.recipe.components)
         log.info("Put %s into %s: the wheel is %s.", names, plan.bundle_folder, format_size(report.size))
@@ -141,7 +143,7 @@ def _writing(output: Path, wheel: Wheel, scratch: Path) -> Iterator[BinaryIO]:
 
 
 def _write(
-    writer: WheelWriter, wheel: Wheel, members: Mapping[str, Scanned], plan: WheelPlan, *, repack: bool
+    writer: WheelCopier, wheel: Wheel, members: Mapping[str, Scanned], plan: WheelPlan, *, repack: bool
 ) -> None:
     """In order of name, but .dist-info comes last, and so do the files that hold the others' hashes."""
     cache = Cache(os.environ).piece
@@ -159,7 +161,7 @@ def _write(
             text = Description.of(plan.bundle, digests, links={}).to_json()
             plan.files[name] = PlannedFile(Content.of_bytes(text), "describes the bundle")
         elif is_new_bill and name == bill:
-            text = sbom.make_sbom(wheel, plan.origins, writer.digests, rocmbundle.__version__)
+            text = sbom.make_sbom(wheel.name, plan.origins, writer.digests, rocmbundle.__version__)
             plan.files[name] = PlannedFile(Content.of_bytes(text), "the SBOM")
         if file := plan.files.get(name):
             writer.add(name, file.content, executable=file.is_executable, cache=cache if file.found else None)

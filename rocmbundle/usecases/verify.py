@@ -6,17 +6,19 @@ import os
 import tempfile
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
-from rocmbundle.checks.check import Check, FindingsError, or_ok, problem
+from rocmbundle.checks.check import Check, FindingsError, or_ok, problem, skipped
 from rocmbundle.checks.dynamic import check_running
 from rocmbundle.checks.static import check_files, check_tags
 from rocmbundle.checks.tree import Tree
 from rocmbundle.model.errors import FileError, WheelError, explaining_os_errors
 from rocmbundle.model.options import gather_options
-from rocmbundle.runtime.places import project_folder
+from rocmbundle.runtime.places import SHARED_MARK, project_folder
 from rocmbundle.runtime.runtimes import Runtime
 from rocmbundle.usecases.settings import StrPath, Words
+from rocmbundle.wheel import shared
 from rocmbundle.wheel.reader import open_wheel
 from rocmbundle.wheel.scan import RECORD_REMEDY, unpack_members
 from rocmbundle.wheel.triton import triton_shortfall
@@ -55,22 +57,22 @@ def _examine_tree(tree: Tree) -> tuple[Check, ...]:
 
 
 def _examine_wheel(path: Path, excluded: Collection[str]) -> tuple[Check, ...]:
-    with open_wheel(path) as wheel, tempfile.TemporaryDirectory(prefix="rocmbundle-") as scratch:
-        with ThreadPoolExecutor(WORKERS) as pool:
-            faults = unpack_members(wheel, Path(scratch), pool)
-        tree = Tree(Path(scratch), excluded)
+    with ExitStack() as stack:
+        wheel, pool = stack.enter_context(open_wheel(path)), stack.enter_context(ThreadPoolExecutor(WORKERS))
+        site = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rocmbundle-")))
+        faults = unpack_members(wheel, site, pool)
+        tree = Tree(site, excluded)
+        tags = or_ok(list(check_tags(tree, wheel)), "tag", "the binaries keep to it")
+        is_packed = shared.is_packed(wheel)
+        if is_packed or shared.shared_package(wheel):
+            for other in shared.required_wheels(wheel, stack):
+                faults += unpack_members(other, site, pool)
+            tree = Tree(site, excluded)
+        record = (problem("RECORD", fault, RECORD_REMEDY) for fault in faults)
+        checks = (*or_ok(record, "RECORD", "every file is as it says"), *tags)
+        if is_packed and not tree.named(SHARED_MARK):
+            return (*checks, skipped("ROCm", "it is a part, which is checked with its main wheel"))
         releases = (Runtime(str(hip.found.source)).release for hip in tree.rocm("amdhip64"))
         shortfalls = filter(None, (triton_shortfall(wheel, release) for release in releases))
-        return (
-            *or_ok(
-                (problem("RECORD", fault, RECORD_REMEDY) for fault in faults),
-                "RECORD",
-                "every file is as it says",
-            ),
-            *or_ok(check_tags(tree, wheel), "tag", "the binaries keep to it"),
-            *(
-                problem("Triton", each, "Vendor a newer ROCm, or require an older Triton.")
-                for each in shortfalls
-            ),
-            *_examine_tree(tree),
-        )
+        remedy = "Vendor a newer ROCm, or require an older Triton."
+        return (*checks, *(problem("Triton", each, remedy) for each in shortfalls), *_examine_tree(tree))

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-from rocmbundle.bundle.closure import Binary, public_name, read_binary
-from rocmbundle.bundle.credits import LICENCE
+from rocmbundle.bundle.closure import Binary, read_binary
 from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.linkage import Linkage
 from rocmbundle.bundle.plan import Plan
@@ -20,18 +18,18 @@ from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.elf.editor import Edit, apply_edit
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError, listing
+from rocmbundle.model.manifests import Component
 from rocmbundle.model.package import Found
 from rocmbundle.model.progress import Progress
-from rocmbundle.model.purl import Purl
-from rocmbundle.model.sources import generation_of, system
 from rocmbundle.runtime import Release, Root
 from rocmbundle.runtime.choice import ANY_RELEASE
-from rocmbundle.runtime.elf.forwarder import make_forwarder
+from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import BUNDLE_FOLDER
-from rocmbundle.usecases.held_rocm import Held, held_rocm, incomplete
-from rocmbundle.usecases.rocm_for_wheel import choose_components, planned_bundle, with_gpus_of_wheel
+from rocmbundle.usecases.held_rocm import OF_SHARED_WHEEL, Held, held_rocm, incomplete, shares_another
+from rocmbundle.usecases.origins import origins_of
+from rocmbundle.usecases.rocm_for_wheel import Choice, choose_components, planned_bundle, with_gpus_of_wheel
 from rocmbundle.usecases.settings import Settings
-from rocmbundle.wheel import sbom, scripts, tags
+from rocmbundle.wheel import sbom, scripts, shared, tags
 from rocmbundle.wheel.injection import inject_activation, runtime_files
 from rocmbundle.wheel.packages import Placement, graft_folder, place_bundle
 from rocmbundle.wheel.reader import Wheel, installed_path, lands_elsewhere
@@ -50,6 +48,7 @@ class WheelPlan:
     origins: dict[str, sbom.Origin] = field(default_factory=dict)  # of each vendored file, old or new
     bundle: Plan | None = None  # its files are among the others
     bundle_folder: str = ""
+    requirement: str | None = None  # in place of a bundle
     platforms: tuple[str, ...] = ()
 
 
@@ -91,19 +90,31 @@ def planned_wheel(
                 settings = with_gpus_of_wheel(
                     {name: members[name] for name in members if name in wheel.members}, settings
                 )
-            bundle = stack.enter_context(
-                planned_bundle(components, linkage.rocm_needs, settings, progress, held.release, built_with)
-            )
-            _add_bundle(plan, wheel, bundle, placement, _needs(wheel, linkage))
-            if "hip" in bundle.recipe.components and (
-                shortfall := triton_shortfall(wheel, bundle.recipe.release)
-            ):
+            if options.shared:
+                release = built_with.release if built_with else held.release
+                choice = Choice(components, linkage.rocm_needs, settings, release, built_with)
+                release = _add_requirement(plan, wheel, components, choice, settings)
+                files, paths = {}, {name: f"lib/{name}" for name in choice.linked}
+            else:
+                plan.bundle = stack.enter_context(
+                    planned_bundle(
+                        components, linkage.rocm_needs, settings, progress, held.release, built_with
+                    )
+                )
+                plan.bundle_folder, release = (
+                    f"{placement.holder}/{BUNDLE_FOLDER}",
+                    plan.bundle.recipe.release,
+                )
+                files, paths = plan.bundle.files_for_wheel(), dict(plan.bundle.providers)
+            _add_rocm(plan, wheel, files, placement, _needs(wheel, linkage), options.shared)
+            has_hip = any(component.name == "hip" for component in components)
+            if has_hip and (shortfall := triton_shortfall(wheel, release)):
                 log.warning("%s Pass a newer --rocm.", shortfall)
-            providers = {name: f"{plan.bundle_folder}/{path}" for name, path in bundle.providers.items()}
+            providers = {name: f"{plan.bundle_folder}/{path}" for name, path in paths.items()}
         elif linkage.rocm_needs:
             raise incomplete(wheel, {need.name for need in linkage.rocm_needs})
         _add_linkage(plan, wheel, binaries, linkage, providers, strip)
-        _add_origins(plan)
+        plan.origins |= origins_of(plan.files, plan.bundle.recipe.release if plan.bundle else None)
 
         elves = {binary.label: binary.elf for binary in binaries}
         elves |= {name: file.elf for name, file in plan.files.items() if file.elf and file.found}
@@ -111,7 +122,7 @@ def planned_wheel(
             name for name in elves if name in held.kept or name.startswith(f"{plan.bundle_folder}/")
         )
         bundled = {name: elves.pop(name) for name in list(is_bundled)}
-        plan.platforms = tags.choose_platforms(wheel, elves, bundled, options)
+        plan.platforms = tags.choose_platforms(wheel.path.name, elves, bundled, options)
         metadata = Content.of_bytes(tags.retagged_metadata(wheel, plan.platforms))
         plan.files[f"{wheel.dist_info}/WHEEL"] = PlannedFile(metadata, "the tags")
         yield plan
@@ -153,16 +164,38 @@ def _needs(wheel: Wheel, linkage: Linkage) -> str:
     return "".join(f"{line}\n" for line in lines or [ANY_RELEASE] * uses_triton(wheel))
 
 
-def _add_bundle(plan: WheelPlan, wheel: Wheel, bundle: Plan, placement: Placement, needs: str) -> None:
-    plan.bundle, plan.bundle_folder = bundle, f"{placement.holder}/{BUNDLE_FOLDER}"
+def _add_requirement(
+    plan: WheelPlan, wheel: Wheel, components: Sequence[Component], choice: Choice, settings: Settings
+) -> Release:
+    """On the release that would be bundled."""
+    project, release = settings.options.shared or "", choice.release()
+    if release is None:
+        raise UsageError("this ROCm does not tell its release, which the wheel must require. Pass --rocm.")
+    plan.bundle_folder = shared.bundle_folder(project)
+    plan.requirement = shared.requirement(project, release, components, settings.gpus.targets)
+    if plan.requirement not in wheel.headers("METADATA").get_all("Requires-Dist", []):
+        if any(reason == OF_SHARED_WHEEL for reason in plan.removed.values()):
+            raise shares_another(wheel)
+        metadata = Content.of_bytes(shared.with_requirement(wheel, plan.requirement))
+        plan.files[f"{wheel.dist_info}/METADATA"] = PlannedFile(metadata, f"requires {plan.requirement}")
+    return release
+
+
+def _add_rocm(
+    plan: WheelPlan,
+    wheel: Wheel,
+    bundled: Mapping[str, PlannedFile],
+    placement: Placement,
+    needs: str,
+    project: str | None,
+) -> None:
+    """The bundle's files, unless they are in that shared `project`, and what activates them."""
     folder = plan.bundle_folder
-    files = {f"{folder}/{path}": file for path, file in bundle.files.items()}
-    # A wheel holds no links, and a second copy of a library would be a second runtime.
-    for path, target in bundle.bare_names.items():
-        forwarder = Content.of_bytes(make_forwarder(posixpath.basename(path), target))
-        files[f"{folder}/{path}"] = PlannedFile(forwarder, f"loads {target}", is_program=True)
+    files = {f"{folder}/{path}": file for path, file in bundled.items()}
+    if project and any(path.startswith(f"{shared.package_of(project)}/") for path in wheel.installed_files):
+        raise UsageError(f"{wheel.path} has a package named like --shared {project}. Choose another name.")
     for package in placement.activators:
-        runtime = runtime_files(package, folder, needs)
+        runtime = runtime_files(package, folder, needs, shared.package_of(project or ""))
         files |= {path: PlannedFile(content, "the run-time module") for path, content in runtime.items()}
     names = wheel.installed_files
     if taken := [
@@ -210,27 +243,3 @@ def _add_linkage(
             "these are installed outside site-packages, out of reach of the wheel's libraries:\n"
             f"{listing(stranded)}\nMove them, and the libraries that they need, into a package."
         )
-
-
-def _add_origins(plan: WheelPlan) -> None:
-    release = plan.bundle.recipe.release if plan.bundle else None
-    origins = {name: _origin(file, release) for name, file in plan.files.items() if file.found}
-    plan.origins |= origins
-    licensed = {origin.purl.name for name, origin in origins.items() if plan.files[name].reason == LICENCE}
-    if lacking := [
-        public_name(posixpath.basename(name))
-        for name, origin in origins.items()
-        if plan.files[name].elf and not any(system().accompanies(each, origin.purl.name) for each in licensed)
-    ]:
-        log.warning(
-            "found no licence text for:\n%s\nAdd it to your project before you publish.", listing(lacking)
-        )
-
-
-def _origin(file: PlannedFile, release: Release | None) -> sbom.Origin:
-    """The URL is that of the package's home, never a mirror's."""
-    if file.package is None:
-        return sbom.Origin(file.purl or Purl("generic", None, "rocm", str(release) if release else None))
-    is_rocm = file.package.repository == "rocm"
-    server = generation_of(release).server if release and is_rocm else system().server
-    return sbom.Origin.of_download(file.package, server.url)

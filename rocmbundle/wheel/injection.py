@@ -19,10 +19,10 @@ _CALL = f"{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; _activate_
 _LAYOUT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
 
 
-def runtime_files(package: str, bundle: str, needs: str) -> dict[str, Content]:
+def runtime_files(package: str, bundle: str, needs: str, shared: str = "") -> dict[str, Content]:
     """The run-time module as a part of the package, the way from there to the bundle, and its needs."""
     folder, home = f"{package}/{RUNTIME_PACKAGE}", Path(runtime.__file__).parent
-    way = posixpath.relpath(f"/{bundle}", f"/{folder}")
+    way = posixpath.relpath(f"/{bundle}", f"/{folder}") + (shared and f"\0{shared}")
     return {
         **{f"{folder}/{path.relative_to(home)}": Content.of_file(path) for path in home.rglob("*.py")},
         f"{folder}/{BUNDLE_POINTER}": Content.of_bytes(way.encode()),

@@ -17,7 +17,7 @@ from typing import BinaryIO
 from isal import isal_zlib
 from packaging.utils import canonicalize_name
 
-from rocmbundle.model.content import READ_SIZE
+from rocmbundle.model.content import READ_SIZE, read_range
 from rocmbundle.model.errors import WheelError
 from rocmbundle.wheel.name import WheelName
 from rocmbundle.wheel.zipwriter import LOCAL_HEADER, LOCAL_SIGNATURE
@@ -110,9 +110,7 @@ class Wheel:
             raise self.invalid(f"{info.filename} is damaged")
         *_, name_size, extra_size = LOCAL_HEADER.unpack(header)
         start = info.header_offset + LOCAL_HEADER.size + name_size + extra_size
-        end = start + info.compress_size
-        for position in range(start, end, READ_SIZE):
-            yield os.pread(self._descriptor, min(READ_SIZE, end - position), position)
+        yield from read_range(self._descriptor, start, info.compress_size)
 
     def unpacked(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
         """A member's content. Its size and CRC are checked at the end."""

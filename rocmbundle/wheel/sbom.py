@@ -12,6 +12,7 @@ from rocmbundle.model.content import Digest
 from rocmbundle.model.package import Package
 from rocmbundle.model.purl import Purl
 from rocmbundle.model.records import explaining_damage
+from rocmbundle.wheel.name import WheelName
 from rocmbundle.wheel.reader import Wheel
 
 FILE_NAME = "sboms/rocmbundle.cdx.json"
@@ -44,16 +45,16 @@ def earlier_origins(wheel: Wheel) -> dict[str, Origin]:
 
 
 def make_sbom(
-    wheel: Wheel, origins: Mapping[str, Origin], digests: Mapping[str, Digest], maker: str
+    name: WheelName, origins: Mapping[str, Origin], digests: Mapping[str, Digest], maker: str
 ) -> bytes:
     """`maker` is our version. With no date and no serial number, the same input gives the same bytes."""
     files: dict[Origin, list[str]] = {}
-    for name in sorted(origins):
-        files.setdefault(origins[name], []).append(name)
+    for path in sorted(origins):
+        files.setdefault(origins[path], []).append(path)
     entries = [
         _entry(origin, files[origin], digests) for origin in sorted(files, key=lambda each: str(each.purl))
     ]
-    own = _identity(Purl("pypi", None, wheel.name.project, wheel.name.version))
+    own = _identity(Purl("pypi", None, name.project, name.version))
     tool = {"type": "application", "name": "rocmbundle", "version": maker}
     document = {
         "bomFormat": "CycloneDX",

@@ -10,6 +10,7 @@ from rocmbundle.model.errors import WheelError, listing, unknown_name
 from rocmbundle.model.manylinux import ARCHITECTURE, Policy, glibc_of, policies, stays_on_host
 from rocmbundle.model.options import Options
 from rocmbundle.runtime.errors import UsageError
+from rocmbundle.wheel.name import WheelName
 from rocmbundle.wheel.reader import Wheel
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def check_platform(wheel: Wheel, options: Options) -> None:
 
 
 def choose_platforms(
-    wheel: Wheel, own: Mapping[str, Elf], bundled: Mapping[str, Elf], options: Options
+    file_name: str, own: Mapping[str, Elf], bundled: Mapping[str, Elf], options: Options
 ) -> tuple[str, ...]:
     """Those of --plat, and of the oldest policy that every binary meets, as auditwheel has it.
 
@@ -38,6 +39,7 @@ def choose_platforms(
     """
     if not options.disable_isa_ext_check:
         _check_processors(own, bundled)
+    tags = WheelName.parse(file_name).tags
     binaries = {**bundled, **own}
     asked = _asked_policy(options)
     best = next((policy for policy in policies() if not any(breaches(policy, binaries))), None)
@@ -49,15 +51,15 @@ def choose_platforms(
         if not any(breaches(policy, own)):
             remedy = "Take ROCm and its libraries from an older system, with --distro el8 --os-libs repo"
         raise WheelError(
-            f"{refusal} what {wheel.path.name} would hold:\n"
+            f"{refusal} what {file_name} would hold:\n"
             f"{listing(set(breaches(policy, binaries)))}\n"
             f"{remedy}, or {other_way}."
         )
-    claimed = min(filter(None, (glibc_of(tag.platform) for tag in wheel.name.tags)), default=())
+    claimed = min(filter(None, (glibc_of(tag.platform) for tag in tags)), default=())
     if not options.update_tags:
         if claimed and claimed < best.glibc:
-            raise WheelError(f"{wheel.path.name} would need {best.platforms[0]}. Leave out --no-update-tags.")
-        return tuple({tag.platform for tag in wheel.name.tags})
+            raise WheelError(f"{file_name} would need {best.platforms[0]}. Leave out --no-update-tags.")
+        return tuple({tag.platform for tag in tags})
     best = best if best.glibc >= claimed else best.raised_to(claimed)
     if asked is None:
         return best.platforms

@@ -1,4 +1,4 @@
-"""Writing a changed copy of a wheel."""
+"""Writing a new wheel, or a changed copy of one."""
 
 from __future__ import annotations
 
@@ -20,13 +20,37 @@ _FIRST_ZIP_SECOND, _LAST_ZIP_SECOND = 315532800, 4354819199  # 1980 to 2107
 class WheelWriter:
     """Adds members and remembers their hashes for RECORD."""
 
-    def __init__(self, source: Wheel, archive: ZipWriter, timestamp: Timestamp | None) -> None:
+    def __init__(self, dist_info: str, archive: ZipWriter, timestamp: Timestamp) -> None:
         self.digests: dict[str, Digest] = {}
-        self._source = source
+        self._dist_info = dist_info
         self._archive = archive
-        self._fixed_time = timestamp
+        self._new_time = timestamp
+
+    def add(
+        self, name: str, content: Content, *, executable: bool = False, cache: PieceCache | None = None
+    ) -> None:
+        entry = Entry(name, self._new_time, _mode(executable), content.size)
+        self.digests[name] = self._archive.add(entry, content.chunks(PIECE_SIZE), cache)
+
+    def add_packed(self, entry: Entry, packed: Iterable[bytes], digest: Digest) -> None:
+        self._archive.copy(entry, packed)
+        self.digests[entry.name] = digest
+
+    def finish(self) -> None:
+        name = f"{self._dist_info}/RECORD"
+        self.add(name, Content.of_bytes(format_record(self.digests, name)))
+        self._archive.finish()
+
+
+class WheelCopier(WheelWriter):
+    """Writes a changed copy of a wheel."""
+
+    def __init__(self, source: Wheel, archive: ZipWriter, timestamp: Timestamp | None) -> None:
         # New members take the input's date, so that the same input gives the same bytes.
-        self._new_time = timestamp or source.members[f"{source.dist_info}/RECORD"].date_time
+        new_time = timestamp or source.members[f"{source.dist_info}/RECORD"].date_time
+        super().__init__(source.dist_info, archive, new_time)
+        self._source = source
+        self._fixed_time = timestamp
 
     def copy(self, name: str, digest: Digest, *, repack: bool) -> None:
         """Copy a member as it is packed, unless it is to be repacked or was not compressed at all."""
@@ -45,13 +69,7 @@ class WheelWriter:
         """Add a member. One that replaces a member of the input keeps that one's mode."""
         if name in self._source.members:
             executable = is_executable(self._source.members[name])
-        entry = Entry(name, self._new_time, _mode(executable), content.size)
-        self.digests[name] = self._archive.add(entry, content.chunks(PIECE_SIZE), cache)
-
-    def finish(self) -> None:
-        name = f"{self._source.dist_info}/RECORD"
-        self.add(name, Content.of_bytes(format_record(self.digests, name)))
-        self._archive.finish()
+        super().add(name, content, executable=executable, cache=cache)
 
 
 def source_date(environ: Mapping[str, str]) -> Timestamp | None:

@@ -121,8 +121,13 @@ class ZipWriter:
             self._advance(len(piece))
         return Digest(digest.digest(), entry.size)
 
-    def finish(self) -> None:
+    def flush(self) -> None:
+        """Every member so far is then in `entries` and in the file."""
         self._write_waiting(leave=0)
+        self._file.flush()
+
+    def finish(self) -> None:
+        self.flush()
         start = self.size
         self._write(entry.central_header() for entry in self.entries)
         end = self.size
