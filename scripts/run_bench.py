@@ -10,12 +10,13 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.fetch import bench_fetch, fetch_bundle
+from benchmarks.gpus import bench_gpus
 from benchmarks.start_up import bench_start_up
 from benchmarks.timing import apart
 from benchmarks.vendor import bench_vendor
 from standin import real
 
-PARTS = ["fetch", "start-up", "vendor"]
+PARTS = ["fetch", "start-up", "vendor", "gpus"]
 
 
 def main() -> None:
@@ -39,6 +40,8 @@ def main() -> None:
             missed += bench_start_up(work)
         if "vendor" in parts:
             missed += bench_vendor(work, arguments.runs, large=arguments.large)
+        if "gpus" in parts:
+            missed += bench_gpus(work, arguments.runs)
     if missed:
         raise SystemExit(f"\nMissed: {'; '.join(missed)}.")
 

@@ -28,7 +28,9 @@ from rocmbundle.usecases.doctor import diagnose
 from sites import Site
 from standin import math, repository, tiny
 
-MATH = [name for name, component in catalogue().components.items() if component.is_math]
+MATH = [
+    name for name, component in catalogue().components.items() if component.is_math and name != "aotriton"
+]
 DATA = (
     "lib/rocblas/",
     "lib/hipblaslt/",

@@ -19,6 +19,7 @@ from rocmbundle.repo.extraction import extract
 from rocmbundle.repo.links import wanted_aliases
 from rocmbundle.repo.rpm_header import read_header
 from rocmbundle.repo.streams import FormatError, Reader
+from rocmbundle.repo.tar import _read_tar
 from standin.apt import ar, deb_bytes
 from standin.repository import HardLink, Link, Rpm, mode_of
 from standin.rpmbuild import build_rpm
@@ -160,7 +161,7 @@ def test_a_member_of_over_8_gib_is_stepped_over_in_a_deb(format):
     zeros = memoryview(bytes(1 << 26))
     tar = [large.tobuf(format), *[zeros] * (large.size >> 26), small.tobuf(format), bytes(1024)]
 
-    entries = deb._read_tar(Reader(tar))
+    entries = _read_tar(Reader(tar))
 
     assert [(*entry.names, entry.size) for entry in entries] == [("opt/large", 9 << 30), ("opt/small", 0)]
 

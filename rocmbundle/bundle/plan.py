@@ -100,7 +100,10 @@ def plan_bundle(
         reason = f"component {component.name}" + ("" if is_asked[component] else ", which another links to")
         reasons |= dict.fromkeys([*own_data, *(binary.path for binary in own_binaries)], reason)
     check_data(root, is_asked, data, gpus)
-    recipe = Recipe.of(root.release, supply.distro, supply.system.kind, components, gpus)
+    origins = {found.package for found in (*data.values(), *(binary.found for binary in starts))}
+    recipe = Recipe.of(
+        root.release, supply.distro, supply.system.kind, components, gpus, {*origins, *supply.packages}
+    )
     placed = {**data, **{binary.path: binary.found for binary in starts}}
     toolchain = plan_toolchain(supply, components, {path: found.source for path, found in placed.items()})
     starts += toolchain.programs

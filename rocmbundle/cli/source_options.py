@@ -41,6 +41,12 @@ def add_source_options(
         f"(default: {gpu_default})",
     )
     group.add_argument(
+        "--aotriton",
+        metavar="TARBALL#sha256=HEX",
+        action="append",
+        help="the URL or path of a release tarball, for the component aotriton; repeatable",
+    )
+    group.add_argument(
         "--distro",
         help="which of AMD's builds: el7, el8, el9, focal, jammy or noble (default: el8, on every host)",
     )

@@ -81,7 +81,10 @@ class Lock:
             pairs.append(("--component", ",".join(ours.components), ",".join(asked.components)))
         if exact or (asked.has_math and not covers(ours.gpus, asked.gpus)):
             pairs.append(("--gpu", describe(ours.gpus), describe(asked.gpus)))
-        return [f"it is for {option} {old}, not {new}" for option, old, new in pairs if old != new]
+        found = [f"it is for {option} {old}, not {new}" for option, old, new in pairs if old != new]
+        return found + ["it is for other tarballs of --aotriton"] * (
+            not {*asked.aotriton} <= {*ours.aotriton}
+        )
 
     def command_to_cover(self, asked: Recipe) -> str:
         """Every word of it comes from the manifests, or is a number or a gfx name."""

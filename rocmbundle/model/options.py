@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from rocmbundle.model.errors import unknown_name
 from rocmbundle.model.gpus import Gpus
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.sources import known_distros
+from rocmbundle.model.tarball import Tarball
 from rocmbundle.model.toml import read_toml
 from rocmbundle.runtime import Release
 from rocmbundle.runtime.errors import UsageError
@@ -24,7 +25,7 @@ from rocmbundle.runtime.places import is_planted
 log = logging.getLogger(__name__)
 
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_PLACES = ("mirror", "os-mirror", "key", "ldpaths", "backend-path")
+_PLACES = ("mirror", "os-mirror", "key", "ldpaths", "backend-path", "aotriton")
 _OTHER_VARIABLES = {
     "rocm": ["ROCM_VERSION"],
     "plat": ["AUDITWHEEL_PLAT"],
@@ -40,6 +41,7 @@ class Options:
     rocm: Release | None = None
     component: tuple[str, ...] = ()
     gpu: Gpus | None = None
+    aotriton: tuple[Tarball, ...] = ()
     distro: str | None = None
     mirror: str | None = field(default=None, repr=False)  # may hold a password
     os_libs: str | None = None
@@ -110,6 +112,8 @@ def _anchor(place: Any, base: Path) -> Any:
     """A path in pyproject.toml is relative to that file, not to wherever the command runs."""
     if isinstance(place, tuple):
         return tuple(_anchor(each, base) for each in place)
+    if isinstance(place, Tarball):
+        return replace(place, folder=_anchor(place.folder, base))
     return place if "://" in place else str(base / os.path.expanduser(place))
 
 
@@ -136,6 +140,14 @@ def _words(value: object) -> tuple[str, ...]:
 def _components(value: object) -> tuple[str, ...]:
     names = [word.lower().replace("_", "-") for word in _words(value)]
     return tuple(component.name for component in catalogue().expand(names) if component.name in names)
+
+
+def _tarballs(value: object) -> tuple[Tarball, ...]:
+    """A path may have blanks and commas, so only those after a checksum part two."""
+    texts = (
+        text for item in _items(value) for text in re.split(r"(?<==[0-9a-fA-F]{64})[\s,;]+", _text(item))
+    )
+    return tuple({each.package: each for each in map(Tarball.parse, filter(None, texts))}.values())
 
 
 def _key_files(value: object) -> tuple[str, ...]:
@@ -201,6 +213,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "rocm": lambda value: Release.parse(_text(value)),
     "component": _components,
     "gpu": lambda value: Gpus.parse(map(_text, _items(value))),
+    "aotriton": _tarballs,
     "distro": lambda value: _choice("distro", value, known_distros()),
     "mirror": _text,
     "os-libs": lambda value: _choice("source of system libraries", value, ("repo", "host")),

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rocmbundle.model.gpus import Gpus
 from rocmbundle.model.manifests import Component, catalogue
+from rocmbundle.model.package import Package
 from rocmbundle.model.records import typed
+from rocmbundle.model.tarball import AOTRITON
 from rocmbundle.runtime import Release
 
 
@@ -20,6 +22,7 @@ class Recipe:
     os_libs: str
     components: tuple[str, ...]
     gpus: tuple[str, ...] | None = None  # None is all, and it is so unless a component has data for GPUs
+    aotriton: tuple[str, ...] = ()  # the checksums of its tarballs
 
     @classmethod
     def of(
@@ -29,9 +32,13 @@ class Recipe:
         os_libs: str,
         components: Sequence[Component],
         gpus: Gpus,
+        packages: Iterable[Package | None],
     ) -> Recipe:
         targets = gpus.targets if any(component.is_math for component in components) else None
-        return cls(release, distro, os_libs, tuple(component.name for component in components), targets)
+        tarballs = sorted({each.checksum for each in packages if each and each.repository == AOTRITON})
+        return cls(
+            release, distro, os_libs, tuple(each.name for each in components), targets, tuple(tarballs)
+        )
 
     @property
     def has_math(self) -> bool:
@@ -45,6 +52,7 @@ class Recipe:
             os_libs=typed(record["os_libs"], str),
             components=tuple(typed(name, str) for name in typed(record["components"], list)),
             gpus=tuple(map(_target, typed(record["gpus"], list))) if "gpus" in record else None,
+            aotriton=tuple(typed(each, str) for each in typed(record.get("aotriton", []), list)),
         )
 
     def to_record(self) -> dict[str, object]:
@@ -54,6 +62,7 @@ class Recipe:
             "os_libs": self.os_libs,
             "components": self.components,
             **({} if self.gpus is None else {"gpus": self.gpus}),
+            **({"aotriton": self.aotriton} if self.aotriton else {}),
         }
 
 

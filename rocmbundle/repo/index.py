@@ -34,7 +34,7 @@ class Index(Protocol):
 
 @dataclass(frozen=True)
 class IndexFile:
-    """Where the list of packages is."""
+    """Where the list of packages is, or another file whose size need not be known."""
 
     path: str
     size: int | None

@@ -19,11 +19,13 @@ from rocmbundle.model.options import Options
 from rocmbundle.model.package import Package
 from rocmbundle.model.progress import Progress
 from rocmbundle.model.sources import known_releases, suggest_release, system
+from rocmbundle.model.tarball import AOTRITON
 from rocmbundle.repo.cache import Cache
 from rocmbundle.repo.client import Access, Client
 from rocmbundle.repo.rocm import download_components, rocm_client
 from rocmbundle.repo.store import Unpacked
 from rocmbundle.repo.system import download_libraries, system_client
+from rocmbundle.repo.tarballs import unpack_tarballs
 from rocmbundle.repo.trust import read_key_files
 from rocmbundle.runtime import Release, Root
 from rocmbundle.usecases.settings import Order, Settings
@@ -71,8 +73,10 @@ def downloaded_supply(
             early = not build.generation.has_system_libraries
             libraries = stack.enter_context(repo_libraries(options, access, early=early))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rocmbundle-")))
+        packages = unpack_tarballs(order.tarballs, access) if AOTRITON in order.recipe.components else []
+        _assemble_root(folder, packages, build.release)
         with rocm_client(build, options.mirror, access, order.recipe.gpus) as client:
-            packages = _download_root(client, order, folder)
+            packages += _download_root(client, order, folder)
         members = {name: member for each in packages for name, member in each.files.items()}
         yield Supply(
             root=Root(folder),
@@ -104,15 +108,15 @@ def _download_root(client: Client, order: Order, folder: Path) -> list[Unpacked]
     while True:
         new = download_components(client, order.build, components, order.gpus, had=packages)
         packages |= {each.package: each for each in new}
-        sources = {name: member.source for each in new for name, member in each.files.items()}
-        _assemble_root(folder, sources, order.build.release)
+        _assemble_root(folder, new, order.build.release)
         if not (pulled := pulled_in(Root(folder), components)):
             return list(packages.values())
         components += pulled
 
 
-def _assemble_root(folder: Path, files: dict[str, Path], release: Release) -> None:
+def _assemble_root(folder: Path, packages: Sequence[Unpacked], release: Release) -> None:
     """Lay out links to the cached files, so that packages are read just like an installed root."""
+    files = {name: member.source for each in packages for name, member in each.files.items()}
     # All folders first: no name can then be made to pass through a link.
     for parent in {(folder / name).parent for name in (*files, ".info/version")}:
         parent.mkdir(parents=True, exist_ok=True)

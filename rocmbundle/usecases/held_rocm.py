@@ -156,7 +156,10 @@ def _misfit(description: Description, holder: str, settings: Settings) -> str | 
     if options.package and package_folder(options.package) != holder:
         return f"is not in {options.package}"
     settings = replace(settings, options=replace(options, gpu=Gpus.of_targets(recipe.gpus)))
-    _, lock = settings.locked_order(catalogue().expand(recipe.components))
+    components = catalogue().expand(recipe.components)
+    if any(each.package.checksum not in recipe.aotriton for each in settings.tarballs(components)):
+        return "is of other tarballs than --aotriton names"
+    _, lock = settings.locked_order(components)
     return other_origin(description, options, lock)
 
 

@@ -12,6 +12,7 @@ from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.model.errors import listing
 from rocmbundle.model.purl import Purl
 from rocmbundle.model.sources import generation_of, system
+from rocmbundle.model.tarball import AOTRITON
 from rocmbundle.runtime import Release
 from rocmbundle.wheel import sbom
 
@@ -37,6 +38,10 @@ def _origin(file: PlannedFile, release: Release | None) -> sbom.Origin:
     """The URL is that of the package's home, never a mirror's."""
     if file.package is None:
         return sbom.Origin(file.purl or Purl("generic", None, "rocm", str(release) if release else None))
+    if file.package.repository == AOTRITON:  # only the user knows its home
+        return sbom.Origin(
+            Purl("generic", None, file.package.name, file.package.version), None, file.package.checksum
+        )
     is_rocm = file.package.repository == "rocm"
     server = generation_of(release).server if release and is_rocm else system().server
     return sbom.Origin.of_download(file.package, server.url)

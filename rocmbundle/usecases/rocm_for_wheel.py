@@ -100,6 +100,7 @@ class Choice:
         self.linked = sorted({need.name for need in needs})
         self._components, self._needs, self._settings = components, needs, settings
         self._order, self.lock = settings.locked_order(components)
+        tarballs = {each.package.checksum for each in settings.tarballs(components)}
 
         def objection(root: Root) -> str | None:
             has_math = any(component.is_math for component in components)
@@ -107,6 +108,8 @@ class Choice:
             description = Description.read(root.path) if is_picky else None
             if description and has_math and not covers(description.recipe.gpus, settings.gpus.targets):
                 return f"has the data of --gpu {describe(description.recipe.gpus)} only"
+            if not tarballs <= {*(description.recipe.aotriton if description else ())}:
+                return "is not a bundle with the tarballs of --aotriton"
             if description and has_math and any(map(settings.gpus.need, description.optional)):
                 return "is installed without all the extras that are needed"
             return other_origin(description, options, self.lock) or lacking_versions(root, needs)

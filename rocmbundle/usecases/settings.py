@@ -16,6 +16,7 @@ from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.model.options import Options, gather_options
 from rocmbundle.model.recipe import Recipe
 from rocmbundle.model.sources import Build, newest_release
+from rocmbundle.model.tarball import AOTRITON, Tarball
 from rocmbundle.runtime import Release
 from rocmbundle.runtime.places import project_folder
 
@@ -31,6 +32,7 @@ class SourceOptions(TypedDict, total=False):
     rocm: str | None
     component: Words | None
     gpu: Words | None
+    aotriton: Words | None
     distro: str | None
     mirror: StrPath | None
     os_libs: str | None
@@ -72,6 +74,7 @@ class Order:
     components: tuple[Component, ...]
     gpus: Gpus
     recipe: Recipe
+    tarballs: tuple[Tarball, ...]
 
 
 @dataclass(frozen=True)
@@ -111,9 +114,17 @@ class Settings:
         build = Build.of(release, options.distro)
         chosen = tuple(components) or catalogue().expand(options.component or catalogue().default)
         os_libs = options.os_libs or build.distro.os_libs
-        return Order(
-            build, chosen, self.gpus, Recipe.of(build.release, build.distro.name, os_libs, chosen, self.gpus)
-        )
+        tarballs = self.tarballs(chosen)
+        if options.aotriton and not (tarballs or components):
+            log.warning("--aotriton plays no part without --component aotriton.")
+        packages = [each.package for each in tarballs]
+        recipe = Recipe.of(build.release, build.distro.name, os_libs, chosen, self.gpus, packages)
+        return Order(build, chosen, self.gpus, recipe, tarballs)
+
+    def tarballs(self, components: Sequence[Component]) -> tuple[Tarball, ...]:
+        """Those that these components and the GPUs need."""
+        is_asked = any(component.name == AOTRITON for component in components)
+        return tuple(each for each in self.options.aotriton if is_asked and self.gpus.need(each.package.path))
 
     @property
     def gpus(self) -> Gpus:

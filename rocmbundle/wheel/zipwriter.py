@@ -82,6 +82,11 @@ class Entry:
         return start + fields + tail + name + extra
 
 
+def is_compressed_already(name: str) -> bool:
+    """AOTriton's kernel images are xz streams, alone or in a zip."""
+    return "/aotriton.images/" in name and name.endswith((".aks2", ".zip"))
+
+
 class ZipWriter:
     """Members appear in the order of the calls, and the bytes do not depend on the number of threads."""
 
@@ -105,7 +110,8 @@ class ZipWriter:
         self, entry: Entry, pieces: Iterable[bytes | bytearray], cache: PieceCache | None = None
     ) -> Digest:
         """Compress a member. All pieces but the last have PIECE_SIZE bytes."""
-        entry.method = ZIP_DEFLATED if self._level else ZIP_STORED
+        is_stored = not self._level or is_compressed_already(entry.name)
+        entry.method = ZIP_STORED if is_stored else ZIP_DEFLATED
         digest = hashlib.sha256()
         left = entry.size
         for piece in pieces if left else [b""]:
@@ -114,9 +120,8 @@ class ZipWriter:
             entry.crc = deflate.crc32(piece, entry.crc)
             # The hash so far stands for the piece, so a key costs no second pass.
             key = f"{digest.hexdigest()} {left} {self._level} {deflate.__version__}"
-            self._waiting.append(
-                (entry, self._pool.submit(self._pack, piece, not left, key, cache), not left)
-            )
+            pack = partial(bytes, piece) if is_stored else partial(self._pack, piece, not left, key, cache)
+            self._waiting.append((entry, self._pool.submit(pack), not left))
             self._write_waiting(leave=_MOST_PIECES_WAITING)
             self._advance(len(piece))
         return Digest(digest.digest(), entry.size)
@@ -143,8 +148,6 @@ class ZipWriter:
     def _pack(
         self, piece: bytes | bytearray, last: bool, key: str, cache: PieceCache | None
     ) -> bytes | bytearray:
-        if not self._level:
-            return piece
         compress = partial(compress_piece, piece, self._level, last=last)
         return cache(key, compress) if cache and len(piece) >= _WORTH_CACHING else compress()
 
