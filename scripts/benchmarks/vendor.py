@@ -115,15 +115,15 @@ def _bench_hook(work: Path, runs: int, variables: dict[str, object]) -> None:
     text = (hooked / "pyproject.toml").read_text().replace("setuptools.build_meta", "rocmbundle.backend")
     table = '[tool.rocmbundle]\nbackend = "setuptools.build_meta"\n'
     (hooked / "pyproject.toml").write_text(text + table)
-    shutil.copytree(example.SOURCE, work / "plain")
+    shutil.copytree(example.SOURCE, work / "unhooked")
     build = 'rm -rf "$1/build"; "$0" -m pip wheel -q --no-index --no-build-isolation "./$1" -w'
     variables = {**variables, "ROCM_PATH": variables["ROCMBUNDLE_ROOT"]}
     contenders = [
         Contender(label, ["bash", "-ec", f"{build} {rest}", sys.executable, folder], variables)
         for label, folder, rest in (
-            ("pip wheel, then auditwheel", "plain", "dist; auditwheel repair dist/*.whl -w out"),
+            ("pip wheel, then auditwheel", "unhooked", "dist; auditwheel repair dist/*.whl -w out"),
             ("pip wheel, with the build hook", "hooked", "out"),
-            ("pip wheel alone", "plain", "dist"),
+            ("pip wheel alone", "unhooked", "dist"),
         )
     ]
     compare("From source to a finished wheel", contenders, work, runs)
