@@ -158,6 +158,7 @@ def test_each_mistake_is_named_and_leaves_nothing(cli, tmp_path, code, release):
         "no tarball of --aotriton": [],
         "with its checksum": [release[0].partition("#")[0]],
         "64 hexadecimal": [release[0][:-1]],
+        "the same checksum": [release[1], release[2][:-64] + release[1][-64:]],
         "wrong checksum": [release[0][:-64] + "0" * 64],
         "does not exist": [f"gone.tar.gz#sha256={'1' * 64}"],
         "not a usable tarball": [f"{tmp_path}/text.tar.gz#sha256={text_sum}"],
@@ -175,3 +176,10 @@ def test_each_mistake_is_named_and_leaves_nothing(cli, tmp_path, code, release):
             message in cli("fetch", "--rocm", "6.2", "--component", "aotriton", "--gpu", "gfx942", *flags).err
         )
     assert not Path("third_party/rocm").exists()
+
+
+def test_forgotten_images_get_a_warning(cli, release):
+    arguments = ["fetch", "--rocm", "6.2", "--component", "aotriton", "--aotriton", release[0]]
+
+    assert "data for no GPU" in cli(*arguments).err
+    assert "data for no GPU" not in cli(*arguments, "--gpu", "none").err

@@ -1,7 +1,6 @@
 """pack, and wheels that share what it makes."""
 
 import os
-import shutil
 import subprocess
 import sys
 from email import message_from_bytes
@@ -159,7 +158,6 @@ def test_resolve_finds_the_wheels_in_any_order_and_vendor_takes_rocm_from_them(t
 @pytest.mark.parametrize("place", ["site", "elsewhere"])
 def test_a_shared_wheel_is_small_and_runs_on_the_packed_rocm(tmp_path, wheel, place):
     packed = install(pack()[""], tmp_path / place)
-    shutil.rmtree(tmp_path / "cache")
 
     output = rocmbundle.vendor(wheel, shared="acme-rocm", rocm="6.2", offline=True)
 
@@ -220,7 +218,11 @@ def test_vendoring_again_changes_nothing_and_other_options_are_refused(cli, whee
         rocmbundle.vendor(output, shared="acme-rocm", rocm="6.2", wheel_dir="again").read_bytes()
         == output.read_bytes()
     )
-    for options in ([], ["--shared", "other"], ["--shared", "acme-rocm", "--rocm", "6.2.4"]):
+    for options in (
+        [],
+        ["--shared", "other"],
+        ["--shared", "acme-rocm", "--rocm", "6.2", "--component", "lld"],
+    ):
         assert "as the build wrote it" in cli("vendor", output, "-w", "no", *options).err
     whole = rocmbundle.vendor(wheel, rocm="6.2", wheel_dir="whole")
     assert "cannot share another" in cli("vendor", whole, "--shared", "acme-rocm").err
@@ -243,3 +245,37 @@ def test_pip_installs_the_shared_rocm_with_a_project_that_uses_the_hook(venv):
 
     code = "import demo, os; result = os.environ['TRITON_HIP_LLD_PATH']"
     assert run_python(code, python=python)[0] == str(site / SHARED / "llvm/bin/ld.lld")
+
+
+def test_a_release_that_the_wheel_cannot_load_is_not_required(cli, wheel):
+    result = cli("vendor", wheel, "--shared", "acme-rocm", "--rocm", "7.2.4")
+
+    assert (result.status, "lack libamdhip64.so.6" in result.err) == (1, True)
+
+
+def test_verify_holds_a_shared_wheel_to_its_own_extras(wheel):
+    pack(component="rocblas", gpu="gfx90a,gfx942")
+
+    def problems_with(**options):
+        return " ".join(problems(rocmbundle.vendor(wheel, shared="acme-rocm", rocm="6.2", **options)))
+
+    assert problems_with() == problems_with(component="rocblas", gpu="gfx942") == ""
+    assert "requires gfx1100, which" in problems_with(component="rocblas", gpu="gfx942,gfx1100")
+    assert "requires rocfft, which" in problems_with(component="rocfft")
+
+
+def test_parts_of_an_earlier_run_are_pointed_out(cli):
+    stale = pack(component="rocblas", gpu="gfx90a")["gfx90a"]
+
+    assert (
+        stale.name in cli("pack", "--name=acme-rocm", "--rocm=6.2", "--component=rocblas", "--gpu=gfx942").err
+    )
+
+
+def test_an_import_with_no_shared_rocm_says_to_install_it(tmp_path, wheel):
+    site = install(rocmbundle.vendor(wheel, shared="acme-rocm", rocm="6.2"), tmp_path / "site")
+
+    message, _ = run_python("try: import demo\nexcept ImportError as error: result = str(error)", site=site)
+
+    assert "acme_rocm" in message
+    assert message.endswith("with its dependencies.")

@@ -14,6 +14,7 @@ from rocmbundle.bundle.closure import read_binary
 from rocmbundle.model.errors import BundleError, listing
 from rocmbundle.model.gpus import Gpus, is_for
 from rocmbundle.model.manifests import Component, catalogue, matcher
+from rocmbundle.model.tarball import AOTRITON
 from rocmbundle.runtime import Root
 
 log = logging.getLogger(__name__)
@@ -92,6 +93,13 @@ def check_data(root: Root, components: Mapping[Component, bool], paths: Collecti
     """`components` says which were asked for. Only a GPU that the user named can be an error."""
     errors = []
     for component, is_asked in components.items():
+        if gpus.groups is None and not all(
+            any(map(matcher([each]), paths)) for each in component.required_data
+        ):
+            log.warning(
+                "%s has data for no GPU, so it can run no kernel. If you mean that, pass --gpu none.",
+                component.name,
+            )
         for gap in data_gaps(root, component, paths, gpus.groups or ()):
             if gap.is_required and is_asked and gpus.are_named:
                 errors.append(str(gap))
@@ -99,6 +107,8 @@ def check_data(root: Root, components: Mapping[Component, bool], paths: Collecti
                 log.warning("%s, so it may %s there.", gap, "fail" if gap.is_required else "start slowly")
     if errors:
         advice = "Leave that GPU out of --gpu, or take another --rocm."
+        if any(error.startswith(AOTRITON) for error in errors):
+            advice += " For AOTriton, add that GPU's images to --aotriton."
         raise BundleError(f"in ROCm {root.release}:\n{listing(errors)}\n{advice}")
 
 

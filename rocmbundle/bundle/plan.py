@@ -107,9 +107,10 @@ def plan_bundle(
     placed = {**data, **{binary.path: binary.found for binary in starts}}
     toolchain = plan_toolchain(supply, components, {path: found.source for path, found in placed.items()})
     starts += toolchain.programs
-    needed = follow_needs(
-        starts, partial(_locate, supply), lambda need: stays_on_host(need.name), _REMEDIES[supply.system.kind]
-    )
+    remedy = _REMEDIES[supply.system.kind]
+    if recipe.aotriton:
+        remedy = f"If AOTriton needs it, pass the --rocm that its tarball is built for.\n{remedy}"
+    needed = follow_needs(starts, partial(_locate, supply), lambda need: stays_on_host(need.name), remedy)
     providers = {name: binary.path for name, binary in needed.items()}
     binaries = {binary.path: binary for binary in (*starts, *needed.values())}
 

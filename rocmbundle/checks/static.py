@@ -18,6 +18,7 @@ from rocmbundle.elf.check import misalignments
 from rocmbundle.elf.content import open_image
 from rocmbundle.model.content import Content, sha256_of
 from rocmbundle.model.errors import BundleError
+from rocmbundle.model.gpus import is_for
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.manylinux import ARCHITECTURE, glibc_of, policies
 from rocmbundle.runtime import Root
@@ -143,5 +144,6 @@ def _bundle(tree: Tree, folder: str) -> list[Check]:
         and not (os.path.isfile(home / path) and sha256_of(home / path) == digest.sha256)
     )
     checks = or_ok(changed, FILE_NAME, "every file is as it says")
-    gpus = description.recipe.gpus if description else None
+    packed, absent = (description.recipe.gpus or (), description.optional) if description else ((), ())
+    gpus = [gpu for gpu in packed if not any(is_for(path, [gpu]) for path in absent)]
     return checks + (check_gpu_data(Root(home), gpus, remedy=REBUILD) if gpus else [])

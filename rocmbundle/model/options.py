@@ -147,7 +147,11 @@ def _tarballs(value: object) -> tuple[Tarball, ...]:
     texts = (
         text for item in _items(value) for text in re.split(r"(?<==[0-9a-fA-F]{64})[\s,;]+", _text(item))
     )
-    return tuple({each.package: each for each in map(Tarball.parse, filter(None, texts))}.values())
+    by_checksum: dict[str, Tarball] = {}
+    for each in map(Tarball.parse, filter(None, texts)):
+        if (first := by_checksum.setdefault(each.package.checksum, each)).package != each.package:
+            raise UsageError(f"{first.package.path} and {each.package.path} cannot have the same checksum")
+    return tuple(by_checksum.values())
 
 
 def _key_files(value: object) -> tuple[str, ...]:
@@ -194,9 +198,11 @@ def project_name(value: object) -> str:
     """Normalized. With underscores it must also be the name of a package."""
     text = _text(value)
     name = re.sub(r"[-_.]+", "-", text.lower())
-    if not re.fullmatch(r"[a-z]([a-z0-9-]{0,98}[a-z0-9])?", name) or keyword.iskeyword(name):
-        raise UsageError(f"{text!r} is not a name such as acme-rocm: letters, digits and hyphens")
-    if name in ("rocm", "rocm-sdk", "rocmbundle", *sys.stdlib_module_names):
+    if not re.fullmatch(r"[a-z]([a-z0-9-]{0,98}[a-z0-9])?", name):
+        raise UsageError(
+            f"{text!r} is not a name such as acme-rocm: a letter, then letters, digits and hyphens"
+        )
+    if name in ("rocm", "rocm-sdk", "rocmbundle", *sys.stdlib_module_names, *keyword.kwlist):
         raise UsageError(f"the name {name} is taken. Choose one of your own, such as acme-rocm")
     return name
 

@@ -41,7 +41,7 @@ def read_members(packed: Iterable[bytes | memoryview]) -> Generator[Entry]:
     with closing(Ahead(decompressed(packed))) as chunks:
         try:
             yield from _read_tar(Reader(chunks))
-        except (tarfile.TarError, ValueError, RecursionError) as error:
+        except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
             raise FormatError(f"its tar archive is damaged ({error})") from None
         drain(chunks)
 

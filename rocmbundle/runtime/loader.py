@@ -7,6 +7,7 @@ import sys
 from _thread import RLock
 
 from .errors import LoadError, RootNotFoundError
+from .places import FORCED_ROOT
 from .release import Release
 from .search import resolve
 
@@ -62,7 +63,10 @@ def activate_bundle() -> None:
     try:
         activate()
     except RootNotFoundError as error:
-        raise LoadError(str(error)) from None
+        found, _, remedy = str(error).rpartition("\n")
+        if not os.environ.get(FORCED_ROOT):
+            remedy = "The first of these comes with this package: install it again, with its dependencies."
+        raise LoadError(f"{found}\n{remedy}") from None
 
 
 def _lock() -> RLock:

@@ -18,9 +18,9 @@ from rocmbundle.bundle.credits import LICENCE
 from rocmbundle.bundle.description import FILE_NAME, Description
 from rocmbundle.bundle.plan import Plan
 from rocmbundle.model.content import Content, Digest, read_range
-from rocmbundle.model.errors import BundleError, WheelError, explaining_os_errors
+from rocmbundle.model.errors import BundleError, WheelError, explaining_os_errors, listing
 from rocmbundle.model.files import replacing
-from rocmbundle.model.gpus import names_in_path, targets_of
+from rocmbundle.model.gpus import names_in_path, products, targets_of
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.manylinux import ARCHITECTURE
 from rocmbundle.model.options import Options, project_name
@@ -83,7 +83,13 @@ def pack(
             spread = packer.compress(scratch, advance)
         wheels = packer.write(spread, scratch, Path(os.path.expanduser(wheel_dir)))
     size = format_size(sum(path.stat().st_size for path in wheels))
-    log.info("Packed ROCm %s into %d wheels: %s.", plan.recipe.release, len(wheels), size)
+    log.info("Packed ROCm %s: %s.", plan.recipe.release, size)
+    package, version = wheels[0].name.split("-")[:2]
+    if others := {*wheels[0].parent.glob(f"{package}_*-{version}-*.whl")} - {*wheels}:
+        log.warning(
+            "These are not of this run. Delete any that an earlier one left:\n%s",
+            listing([*map(str, others)]),
+        )
     return wheels
 
 
@@ -135,7 +141,8 @@ class _Packer:
         groups = sorted({part.group for part in spread})
         named = {target for group in groups for name in names_in_path(group) for target in targets_of(name)}
         recipe = self._plan.recipe
-        extras = shared.extras(groups, recipe.components, sorted(recipe.gpus or named))
+        targets = {*named, *products()} if recipe.has_math and recipe.gpus is None else recipe.gpus or ()
+        extras = shared.extras(groups, recipe.components, sorted(targets))
         folder.mkdir(parents=True, exist_ok=True)
         paths = []
         with ExitStack() as stack:  # none appears unless all do

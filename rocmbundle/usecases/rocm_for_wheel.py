@@ -96,7 +96,7 @@ class Choice:
         release: Release | None = None,
         first: Root | None = None,
     ) -> None:
-        options = settings.options
+        options, release = settings.options, first.release if first else release
         self.linked = sorted({need.name for need in needs})
         self._components, self._needs, self._settings = components, needs, settings
         self._order, self.lock = settings.locked_order(components)
@@ -133,11 +133,6 @@ class Choice:
             release, why = _suitable_release(self.linked, self._needs, self._settings.options)
         return self._order or self._settings.order(self._components, release), why
 
-    def release(self) -> Release | None:
-        """That of the root, or else of the download, which this does not start."""
-        root = self.root()
-        return root.release if root else self.download[0].recipe.release
-
     def announce_download(self) -> None:
         order, why = self.download
         message = "No ROCm on this machine fits:\n%s\nDownloading ROCm %s%s."
@@ -154,7 +149,7 @@ def planned_bundle(
     built_with: Root | None,
 ) -> Iterator[Plan]:
     """A plan from the first root that fits, else from a download. Its sources last as long as the block."""
-    choice = Choice(components, needs, settings, built_with.release if built_with else release, built_with)
+    choice = Choice(components, needs, settings, release, built_with)
     with ExitStack() as stack:
         if root := choice.root():
             supply = stack.enter_context(_installed_supply(root, settings.options, progress))
@@ -173,6 +168,21 @@ def planned_bundle(
                 "Pass the release that the wheel was built with as --rocm."
             )
         yield plan
+
+
+def fitting_release(
+    components: Sequence[Component],
+    needs: Collection[Need],
+    settings: Settings,
+    progress: Progress,
+    release: Release | None,
+    built_with: Root | None,
+) -> Release | None:
+    """That of planned_bundle. With no root that fits, only a download tells whether it suits the wheel."""
+    if root := Choice(components, needs, settings, release, built_with).root():
+        return root.release
+    with planned_bundle(components, needs, settings, progress, release, built_with) as plan:
+        return plan.recipe.release
 
 
 def _suitable_release(

@@ -27,7 +27,12 @@ from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import BUNDLE_FOLDER
 from rocmbundle.usecases.held_rocm import OF_SHARED_WHEEL, Held, held_rocm, incomplete, shares_another
 from rocmbundle.usecases.origins import origins_of
-from rocmbundle.usecases.rocm_for_wheel import Choice, choose_components, planned_bundle, with_gpus_of_wheel
+from rocmbundle.usecases.rocm_for_wheel import (
+    choose_components,
+    fitting_release,
+    planned_bundle,
+    with_gpus_of_wheel,
+)
 from rocmbundle.usecases.settings import Settings
 from rocmbundle.wheel import sbom, scripts, shared, tags
 from rocmbundle.wheel.injection import inject_activation, runtime_files
@@ -91,10 +96,11 @@ def planned_wheel(
                     {name: members[name] for name in members if name in wheel.members}, settings
                 )
             if options.shared:
-                release = built_with.release if built_with else held.release
-                choice = Choice(components, linkage.rocm_needs, settings, release, built_with)
-                release = _add_requirement(plan, wheel, components, choice, settings)
-                files, paths = {}, {name: f"lib/{name}" for name in choice.linked}
+                release = fitting_release(
+                    components, linkage.rocm_needs, settings, progress, held.release, built_with
+                )
+                _add_requirement(plan, wheel, components, release, settings)
+                files, paths = {}, {need.name: f"lib/{need.name}" for need in linkage.rocm_needs}
             else:
                 plan.bundle = stack.enter_context(
                     planned_bundle(
@@ -165,10 +171,13 @@ def _needs(wheel: Wheel, linkage: Linkage) -> str:
 
 
 def _add_requirement(
-    plan: WheelPlan, wheel: Wheel, components: Sequence[Component], choice: Choice, settings: Settings
-) -> Release:
-    """On the release that would be bundled."""
-    project, release = settings.options.shared or "", choice.release()
+    plan: WheelPlan,
+    wheel: Wheel,
+    components: Sequence[Component],
+    release: Release | None,
+    settings: Settings,
+) -> None:
+    project = settings.options.shared or ""
     if release is None:
         raise UsageError("this ROCm does not tell its release, which the wheel must require. Pass --rocm.")
     plan.bundle_folder = shared.bundle_folder(project)
@@ -178,7 +187,6 @@ def _add_requirement(
             raise shares_another(wheel)
         metadata = Content.of_bytes(shared.with_requirement(wheel, plan.requirement))
         plan.files[f"{wheel.dist_info}/METADATA"] = PlannedFile(metadata, f"requires {plan.requirement}")
-    return release
 
 
 def _add_rocm(

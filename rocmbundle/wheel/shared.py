@@ -101,6 +101,11 @@ def required_wheels(
             )
         yield (other := stack.enter_context(open_wheel(path)))
         if not is_part:
+            if lacking := needed.extras - {*other.headers("METADATA").get_all("Provides-Extra", [])}:
+                raise WheelError(
+                    f"{wheel.path} requires {', '.join(sorted(lacking))}, which {path.name} does not offer.\n"
+                    "Run `rocmbundle pack` again, and add to its --component or --gpu."
+                )
             yield from required_wheels(other, stack, needed.extras)
 
 
