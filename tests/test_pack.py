@@ -227,7 +227,7 @@ def test_vendoring_again_changes_nothing_and_other_options_are_refused(cli, whee
     whole = rocmbundle.vendor(wheel, rocm="6.2", wheel_dir="whole")
     assert "cannot share another" in cli("vendor", whole, "--shared", "acme-rocm").err
     assert "whole as it is" in cli("vendor", pack()[""]).err
-    assert "Choose another name" in cli("vendor", wheel, "--shared", "demo").err
+    assert "Choose another name" in cli("vendor", wheel, "--shared", "demo", "--rocm", "6.2").err
 
 
 def test_pip_installs_the_shared_rocm_with_a_project_that_uses_the_hook(venv):

@@ -31,7 +31,8 @@ def triton(request):
     last_python = {"3.0.0": (3, 12), "3.3.1": (3, 13), "3.4.0": (3, 13)}.get(
         request.param, sys.version_info[:2]
     )
-    if sys.version_info[:2] > last_python:
+    first_python = (3, 11) if request.param == wheels.NEWEST_TRITON else (3, 10)
+    if not first_python <= sys.version_info[:2] <= last_python:
         pytest.skip("that Triton has no wheel for this Python")
     return wheels.wheel(f"triton=={request.param}")
 

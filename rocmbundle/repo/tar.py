@@ -47,6 +47,8 @@ def read_members(packed: Iterable[bytes | memoryview]) -> Generator[Entry]:
 
 
 def _read_tar(archive: Reader) -> Iterator[Entry]:
+    if archive.peek(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE):
+        return  # in an archive with no members, Python 3.10 would seek backwards
     file = _Forward(archive)
     tar = tarfile.TarFile(fileobj=file, encoding="utf-8", errors="replace")  # type: ignore[arg-type]
     names = budget_for_names()
