@@ -1,7 +1,6 @@
 """RPMs, debs and the links in them."""
 
 import contextlib
-import io
 import lzma
 import shutil
 import subprocess
@@ -75,14 +74,13 @@ def cpio(*names, magic=b"070701"):
 
 
 def deb_of(*infos, format=tarfile.GNU_FORMAT):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w", format=format) as tar:
-        for name, attributes in infos:
-            info = tarfile.TarInfo(name)
-            for key, value in attributes.items():
-                setattr(info, key, value)
-            tar.addfile(info)
-    return ar({"debian-binary": b"2.0\n", "data.tar": buffer.getvalue()})
+    headers = b""
+    for name, attributes in infos:
+        info = tarfile.TarInfo(name)
+        for key, value in attributes.items():
+            setattr(info, key, value)
+        headers += info.tobuf(format)
+    return ar({"debian-binary": b"2.0\n", "data.tar": headers + bytes(tarfile.RECORDSIZE)})
 
 
 @settings(max_examples=90)
