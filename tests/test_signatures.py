@@ -182,13 +182,17 @@ def test_a_subkey_that_a_mirror_appends_to_the_pinned_key_cannot_sign(cli, keys,
     assert_refused(cli(*HEADERS), keys.alma_subkey)
 
 
+def sign_then_revoke(keys, name, folder, subkey):
+    key = keys.ring.new_key(f"{name}-{subkey}", "cert", "never", year=2016)
+    amd_mirror(keys, keys.ring.signer(keys.ring.add_subkey(key, "sign", "never", year=2016), year=2020))
+    (folder / "before.asc").write_bytes(keys.ring.export(key))
+    keys.ring.revoke(key, subkey=subkey)
+    (folder / "after.asc").write_bytes(keys.ring.run("--export", key))
+
+
 @pytest.mark.parametrize("subkey", [False, True])
 def test_a_revoked_key_is_refused(cli, keys, tmp_path, subkey):
-    key = keys.ring.new_key(f"revoked-{subkey}", "cert", "never", year=2016)
-    amd_mirror(keys, keys.ring.signer(keys.ring.add_subkey(key, "sign", "never", year=2016), year=2020))
-    (tmp_path / "before.asc").write_bytes(keys.ring.export(key))
-    keys.ring.revoke(key, subkey=subkey)
-    (tmp_path / "after.asc").write_bytes(keys.ring.run("--export", key))
+    sign_then_revoke(keys, "revoked", tmp_path, subkey)
 
     assert_refused(cli(*HEADERS, "--key", tmp_path / "after.asc"), "unknown or revoked")
     assert cli(*HEADERS, "--key", tmp_path / "before.asc").status == 0
@@ -196,11 +200,7 @@ def test_a_revoked_key_is_refused(cli, keys, tmp_path, subkey):
 
 @pytest.mark.parametrize("subkey", [False, True])
 def test_a_revocation_counts_though_another_copy_of_the_key_lacks_it(cli, keys, tmp_path, subkey):
-    key = keys.ring.new_key(f"two-copies-{subkey}", "cert", "never", year=2016)
-    amd_mirror(keys, keys.ring.signer(keys.ring.add_subkey(key, "sign", "never", year=2016), year=2020))
-    (tmp_path / "before.asc").write_bytes(keys.ring.export(key))
-    keys.ring.revoke(key, subkey=subkey)
-    (tmp_path / "after.asc").write_bytes(keys.ring.run("--export", key))
+    sign_then_revoke(keys, "two-copies", tmp_path, subkey)
 
     outcome = cli(*HEADERS, "--key", tmp_path / "before.asc", "--key", tmp_path / "after.asc")
 

@@ -44,10 +44,7 @@ def root_for_build(settings: Settings, progress: Progress, *, download: bool) ->
 
 
 def _choose(settings: Settings) -> Choice:
-    locked = settings.lock.recipe.components if settings.lock else ()
-    return Choice(
-        catalogue().expand(settings.options.component or locked or catalogue().default), (), settings
-    )
+    return Choice(catalogue().expand(settings.named_components or catalogue().default), (), settings)
 
 
 def _cached_bundle(choice: Choice, settings: Settings, progress: Progress | None) -> Root | None:

@@ -24,7 +24,6 @@ from rocmbundle.wheel.scan import Scanned
 
 log = logging.getLogger(__name__)
 
-OF_SHARED_WHEEL = "written anew"
 _AUDITWHEEL_SBOM = "sboms/auditwheel.cdx.json"
 _REBUILD = "Leave ROCm out of the build: `rocmbundle vendor` brings it."
 
@@ -39,6 +38,7 @@ class Held:
     release: Release | None = None
     components: tuple[str, ...] = ()
     placement: Placement | None = None
+    is_shared: bool = False  # whether `vendor --shared` has made it
 
 
 def held_rocm(
@@ -67,7 +67,9 @@ def held_rocm(
         if package != shared.package_of(settings.options.shared or ""):
             raise shares_another(wheel)
         activators, copies = _activators(wheel)
-        return Held(removed=dict.fromkeys(copies, OF_SHARED_WHEEL), placement=Placement("", activators))
+        return Held(
+            removed=dict.fromkeys(copies, "written anew"), placement=Placement("", activators), is_shared=True
+        )
     if folders and (others := [*folders[1:], *(binary.label for binary in (*runtime, *hashed))]):
         raise WheelError(
             f"{wheel.path} holds ROCm in {folders[0]} and also in:\n{listing(others)}\n{_REBUILD}"

@@ -28,7 +28,7 @@ from rocmbundle.model.progress import Advance, Progress, format_size, no_progres
 from rocmbundle.repo.cache import Cache
 from rocmbundle.runtime.places import SHARED_MARK
 from rocmbundle.usecases.origins import origins_of
-from rocmbundle.usecases.rocm_for_wheel import asked_components, planned_bundle
+from rocmbundle.usecases.rocm_for_wheel import Choice, asked_components, planned_bundle
 from rocmbundle.usecases.settings import PackOptions, Settings, StrPath
 from rocmbundle.wheel import parts, sbom, shared, tags
 from rocmbundle.wheel.compression import DEFAULT_LEVEL
@@ -65,10 +65,9 @@ def pack(
     The arguments are the options of `rocmbundle pack`. Raises RocmBundleError and leaves no output behind.
     """
     project, settings = project_name(name), Settings.current(options, PackOptions)
-    asked = settings.options.component or (settings.lock.recipe.components if settings.lock else ())
-    components = catalogue().expand(asked_components(asked) or catalogue().default)
+    components = catalogue().expand(asked_components(settings.named_components) or catalogue().default)
     with (
-        planned_bundle(components, (), settings, progress, None, None) as plan,
+        planned_bundle(Choice(components, (), settings), progress) as plan,
         tempfile.TemporaryFile(prefix="rocmbundle-") as scratch,
         ThreadPoolExecutor(WORKERS) as pool,
     ):

@@ -98,7 +98,7 @@ class Choice:
     ) -> None:
         options, release = settings.options, first.release if first else release
         self.linked = sorted({need.name for need in needs})
-        self._components, self._needs, self._settings = components, needs, settings
+        self.components, self.needs, self.settings = components, needs, settings
         self._order, self.lock = settings.locked_order(components)
         tarballs = {each.package.checksum for each in settings.tarballs(components)}
 
@@ -130,8 +130,8 @@ class Choice:
         """With a few words on why it is that release."""
         release, why = self._search.release, ""
         if release is None:
-            release, why = _suitable_release(self.linked, self._needs, self._settings.options)
-        return self._order or self._settings.order(self._components, release), why
+            release, why = _suitable_release(self.linked, self.needs, self.settings.options)
+        return self._order or self.settings.order(self.components, release), why
 
     def announce_download(self) -> None:
         order, why = self.download
@@ -140,20 +140,13 @@ class Choice:
 
 
 @contextmanager
-def planned_bundle(
-    components: Sequence[Component],
-    needs: Collection[Need],
-    settings: Settings,
-    progress: Progress,
-    release: Release | None,
-    built_with: Root | None,
-) -> Iterator[Plan]:
+def planned_bundle(choice: Choice, progress: Progress) -> Iterator[Plan]:
     """A plan from the first root that fits, else from a download. Its sources last as long as the block."""
-    choice = Choice(components, needs, settings, release, built_with)
+    settings = choice.settings
     with ExitStack() as stack:
         if root := choice.root():
             supply = stack.enter_context(_installed_supply(root, settings.options, progress))
-            yield plan_bundle(supply, components, settings.gpus, choice.linked)
+            yield plan_bundle(supply, choice.components, settings.gpus, choice.linked)
             return
         from rocmbundle.usecases.download import downloaded_plan  # slow to import, and often not needed
 
@@ -162,7 +155,7 @@ def planned_bundle(
         supply, plan = stack.enter_context(
             downloaded_plan(order, settings, choice.lock, progress, choice.linked)
         )
-        if reason := lacking_versions(supply.root, needs):
+        if reason := lacking_versions(supply.root, choice.needs):
             raise BundleError(
                 f"ROCm {supply.root.release} is too old for the wheel: {reason}.\n"
                 "Pass the release that the wheel was built with as --rocm."
@@ -170,18 +163,11 @@ def planned_bundle(
         yield plan
 
 
-def fitting_release(
-    components: Sequence[Component],
-    needs: Collection[Need],
-    settings: Settings,
-    progress: Progress,
-    release: Release | None,
-    built_with: Root | None,
-) -> Release | None:
+def fitting_release(choice: Choice, progress: Progress) -> Release | None:
     """That of planned_bundle. With no root that fits, only a download tells whether it suits the wheel."""
-    if root := Choice(components, needs, settings, release, built_with).root():
+    if root := choice.root():
         return root.release
-    with planned_bundle(components, needs, settings, progress, release, built_with) as plan:
+    with planned_bundle(choice, progress) as plan:
         return plan.recipe.release
 
 

@@ -104,7 +104,6 @@ class Settings:
             options = replace(
                 options,
                 rocm=options.rocm or locked.release,
-                component=options.component or locked.components,
                 distro=options.distro or locked.distro,
                 os_libs=options.os_libs or (locked.os_libs if keeps_os_libs else None),
             )
@@ -112,7 +111,7 @@ class Settings:
             release = newest_release(distro=options.distro)
             log.info("Taking ROCm %s, the newest known on repo.radeon.com. Pass --rocm to choose.", release)
         build = Build.of(release, options.distro)
-        chosen = tuple(components) or catalogue().expand(options.component or catalogue().default)
+        chosen = tuple(components) or catalogue().expand(self.named_components or catalogue().default)
         os_libs = options.os_libs or build.distro.os_libs
         tarballs = self.tarballs(chosen)
         if options.aotriton and not (tarballs or components):
@@ -125,6 +124,10 @@ class Settings:
         """Those that these components and the GPUs need."""
         is_asked = any(component.name == AOTRITON for component in components)
         return tuple(each for each in self.options.aotriton if is_asked and self.gpus.need(each.package.path))
+
+    @property
+    def named_components(self) -> tuple[str, ...]:
+        return self.options.component or (self.lock.recipe.components if self.lock else ())
 
     @property
     def gpus(self) -> Gpus:

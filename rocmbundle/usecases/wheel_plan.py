@@ -18,16 +18,16 @@ from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.elf.editor import Edit, apply_edit
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError, listing
-from rocmbundle.model.manifests import Component
 from rocmbundle.model.package import Found
 from rocmbundle.model.progress import Progress
 from rocmbundle.runtime import Release, Root
 from rocmbundle.runtime.choice import ANY_RELEASE
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import BUNDLE_FOLDER
-from rocmbundle.usecases.held_rocm import OF_SHARED_WHEEL, Held, held_rocm, incomplete, shares_another
+from rocmbundle.usecases.held_rocm import Held, held_rocm, incomplete, shares_another
 from rocmbundle.usecases.origins import origins_of
 from rocmbundle.usecases.rocm_for_wheel import (
+    Choice,
     choose_components,
     fitting_release,
     planned_bundle,
@@ -95,22 +95,15 @@ def planned_wheel(
                 settings = with_gpus_of_wheel(
                     {name: members[name] for name in members if name in wheel.members}, settings
                 )
+            choice = Choice(components, linkage.rocm_needs, settings, held.release, built_with)
             if options.shared:
-                release = fitting_release(
-                    components, linkage.rocm_needs, settings, progress, held.release, built_with
-                )
-                _add_requirement(plan, wheel, components, release, settings)
-                files, paths = {}, {need.name: f"lib/{need.name}" for need in linkage.rocm_needs}
+                release = fitting_release(choice, progress)
+                _add_requirement(plan, wheel, held, choice, release)
+                files, paths = {}, {name: f"lib/{name}" for name in choice.linked}
             else:
-                plan.bundle = stack.enter_context(
-                    planned_bundle(
-                        components, linkage.rocm_needs, settings, progress, held.release, built_with
-                    )
-                )
-                plan.bundle_folder, release = (
-                    f"{placement.holder}/{BUNDLE_FOLDER}",
-                    plan.bundle.recipe.release,
-                )
+                plan.bundle = stack.enter_context(planned_bundle(choice, progress))
+                plan.bundle_folder = f"{placement.holder}/{BUNDLE_FOLDER}"
+                release = plan.bundle.recipe.release
                 files, paths = plan.bundle.files_for_wheel(), dict(plan.bundle.providers)
             _add_rocm(plan, wheel, files, placement, _needs(wheel, linkage), options.shared)
             has_hip = any(component.name == "hip" for component in components)
@@ -171,19 +164,15 @@ def _needs(wheel: Wheel, linkage: Linkage) -> str:
 
 
 def _add_requirement(
-    plan: WheelPlan,
-    wheel: Wheel,
-    components: Sequence[Component],
-    release: Release | None,
-    settings: Settings,
+    plan: WheelPlan, wheel: Wheel, held: Held, choice: Choice, release: Release | None
 ) -> None:
-    project = settings.options.shared or ""
+    project = choice.settings.options.shared or ""
     if release is None:
         raise UsageError("this ROCm does not tell its release, which the wheel must require. Pass --rocm.")
     plan.bundle_folder = shared.bundle_folder(project)
-    plan.requirement = shared.requirement(project, release, components, settings.gpus.targets)
+    plan.requirement = shared.requirement(project, release, choice.components, choice.settings.gpus.targets)
     if plan.requirement not in wheel.headers("METADATA").get_all("Requires-Dist", []):
-        if any(reason == OF_SHARED_WHEEL for reason in plan.removed.values()):
+        if held.is_shared:
             raise shares_another(wheel)
         metadata = Content.of_bytes(shared.with_requirement(wheel, plan.requirement))
         plan.files[f"{wheel.dist_info}/METADATA"] = PlannedFile(metadata, f"requires {plan.requirement}")
