@@ -17,7 +17,7 @@ from rocmbundle.model.content import Content, sha256_of
 from rocmbundle.model.errors import BundleError, explaining_os_errors, listing
 from rocmbundle.model.files import locked, swap_in
 
-_IGNORE_FILE = ".gitignore"
+IGNORE_FILE = ".gitignore"
 _IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`.\n*\n"), "for git")
 
 
@@ -32,7 +32,7 @@ def is_whole(folder: Path, description: Description) -> bool:
         and all(
             os.stat(folder / path).st_mtime_ns <= written or sha256_of(folder / path) == digest.sha256
             for path, digest in description.digests.items()
-            if path != _IGNORE_FILE
+            if path != IGNORE_FILE
         )
     )
 
@@ -42,7 +42,7 @@ def damaged_files(folder: Path, description: Description) -> list[str]:
     return [
         path
         for path, digest in description.digests.items()
-        if path != _IGNORE_FILE
+        if path != IGNORE_FILE
         and not (os.path.isfile(folder / path) and os.path.getsize(folder / path) == digest.size)
     ]
 
@@ -107,7 +107,7 @@ def _check_replaceable(folder: Path) -> None:
 
 
 def _write_files(plan: Plan, folder: Path) -> None:
-    files = {**plan.files, _IGNORE_FILE: _IGNORE_EVERYTHING}
+    files = {**plan.files, IGNORE_FILE: _IGNORE_EVERYTHING}
     links = {**plan.links, **plan.bare_names}
     for parent in {(folder / path).parent for path in (*files, *links)}:
         parent.mkdir(parents=True, exist_ok=True)

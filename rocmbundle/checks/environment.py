@@ -18,11 +18,11 @@ from rocmbundle.model.manifests import catalogue
 from rocmbundle.runtime import RocmBundleError, Root
 from rocmbundle.runtime.choice import NEEDS_FILE, Needs
 from rocmbundle.runtime.errors import UsageError
-from rocmbundle.runtime.places import BUNDLE_POINTER, FORCED_ROOT, bundle_of, find_package
+from rocmbundle.runtime.places import FORCED_ROOT, bundle_of, find_package
 from rocmbundle.runtime.runtimes import HIP, Runtime, installed_runtimes
 from rocmbundle.runtime.search import Search
 from rocmbundle.runtime.variables import TRITON_HIP, users_value
-from rocmbundle.wheel.injection import RUNTIME_PACKAGE
+from rocmbundle.wheel.injection import POINTER
 
 _DESCRIBE_PYTHON = "import json, sys, sysconfig; print(json.dumps([sys.path, sysconfig.get_path('include')]))"
 _ONE_RELEASE = "Install builds of both for one ROCm release, or use them in separate processes."
@@ -144,7 +144,7 @@ class Environment:
             if self._environ.get(FORCED_ROOT) and self._search.root
             else None
         )
-        patterns = (f"{depth}/{RUNTIME_PACKAGE}/{BUNDLE_POINTER}" for depth in ("*", "*/*"))
+        patterns = (depth + POINTER for depth in ("*", "*/*"))
         pointers = {
             path: site for pattern in patterns for site in self._path for path in Path(site).glob(pattern)
         }

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 
 from rocmbundle.bundle.closure import Binary, public_name
 from rocmbundle.bundle.description import FILE_NAME, Description
+from rocmbundle.bundle.folder import IGNORE_FILE
 from rocmbundle.bundle.relocation import ORIGIN, leads_out, searched_folders
 from rocmbundle.checks.check import Check, or_ok, problem
 from rocmbundle.checks.gpu_data import check_gpu_data
@@ -140,7 +141,7 @@ def _bundle(tree: Tree, folder: str) -> list[Check]:
     changed = (
         problem(FILE_NAME, f"{posixpath.join(folder, path)} is gone or changed", "Fetch or vendor it again.")
         for path, digest in (description.digests.items() if description else ())
-        if path != ".gitignore"
+        if path != IGNORE_FILE
         and not (os.path.isfile(home / path) and sha256_of(home / path) == digest.sha256)
     )
     checks = or_ok(changed, FILE_NAME, "every file is as it says")

@@ -1,1 +1,1 @@
-"""Facts and records that the other layers share. Nothing here writes a file or uses the network."""
+"""Facts, records and ways to write files that the other layers share. Nothing here uses the network."""

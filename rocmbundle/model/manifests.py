@@ -45,6 +45,10 @@ class Component:
     def is_math(self) -> bool:
         return bool(self.headers)
 
+    @property
+    def is_runtime(self) -> bool:
+        return bool(self.libraries) and not self.is_math
+
 
 @dataclass(frozen=True)
 class Catalogue:

@@ -17,7 +17,7 @@ from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.search import Search
 from rocmbundle.usecases.environment import root_variables
 from rocmbundle.usecases.fetch import fill, holds
-from rocmbundle.usecases.rocm_for_wheel import Choice
+from rocmbundle.usecases.root_choice import Choice, announce
 from rocmbundle.usecases.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def root_for_build(settings: Settings, progress: Progress, *, download: bool) ->
             root = choice.root() or _cached_bundle(choice, settings, None)
         yield root
     elif root := (choice := _choose(settings)).root():
-        log.info("Taking ROCm %s from %s.", root.release or "of unknown release", root.folder)
+        announce(root)
         yield root
     else:
         with Cache(os.environ).in_use():
@@ -67,7 +67,7 @@ def _cached_bundle(choice: Choice, settings: Settings, progress: Progress | None
             choice.announce_download()
             shutil.rmtree(folder, ignore_errors=True)
             fill(folder, order, choice.lock, settings, progress)
-    log.info("Taking ROCm %s from %s.", order.recipe.release, folder)
+    announce(Root(folder))
     return Root(folder)
 
 

@@ -13,11 +13,12 @@ from rocmbundle.model.errors import WheelError, listing
 from rocmbundle.model.gpus import Gpus, describe
 from rocmbundle.model.manifests import catalogue, required_names, short_name
 from rocmbundle.runtime import Release
-from rocmbundle.runtime.places import BUNDLE_FOLDER, BUNDLE_POINTER
-from rocmbundle.usecases.rocm_for_wheel import asked_components, other_origin
+from rocmbundle.runtime.places import BUNDLE_FOLDER
+from rocmbundle.usecases.components import asked_components
+from rocmbundle.usecases.root_choice import other_origin
 from rocmbundle.usecases.settings import Settings
 from rocmbundle.wheel import sbom, shared
-from rocmbundle.wheel.injection import RUNTIME_PACKAGE
+from rocmbundle.wheel.injection import POINTER, RUNTIME_PACKAGE
 from rocmbundle.wheel.packages import Placement, package_folder
 from rocmbundle.wheel.reader import Wheel
 from rocmbundle.wheel.scan import Scanned
@@ -103,8 +104,8 @@ def shares_another(wheel: Wheel) -> WheelError:
 
 def _activators(wheel: Wheel) -> tuple[tuple[str, ...], list[str]]:
     """The packages that have a copy of the run-time module, and the members of those copies."""
-    names, pointer = wheel.installed_files, f"/{RUNTIME_PACKAGE}/{BUNDLE_POINTER}"
-    packages = tuple(path.removesuffix(pointer) for path in names if path.endswith(pointer))
+    names = wheel.installed_files
+    packages = tuple(path.removesuffix(POINTER) for path in names if path.endswith(POINTER))
     folders = tuple(f"{package}/{RUNTIME_PACKAGE}/" for package in packages)
     return packages, [name for path, name in names.items() if path.startswith(folders)]
 

@@ -23,12 +23,14 @@ from rocmbundle.model.files import replacing
 from rocmbundle.model.gpus import names_in_path, products, targets_of
 from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.manylinux import ARCHITECTURE
-from rocmbundle.model.options import Options, project_name
+from rocmbundle.model.options import Options
 from rocmbundle.model.progress import Advance, Progress, format_size, no_progress
+from rocmbundle.model.values import project_name
 from rocmbundle.repo.cache import Cache
 from rocmbundle.runtime.places import SHARED_MARK
+from rocmbundle.usecases.components import asked_components
 from rocmbundle.usecases.origins import origins_of
-from rocmbundle.usecases.rocm_for_wheel import Choice, asked_components, planned_bundle
+from rocmbundle.usecases.root_choice import Choice, planned_bundle
 from rocmbundle.usecases.settings import PackOptions, Settings, StrPath
 from rocmbundle.wheel import parts, sbom, shared, tags
 from rocmbundle.wheel.compression import DEFAULT_LEVEL
@@ -141,7 +143,7 @@ class _Packer:
         named = {target for group in groups for name in names_in_path(group) for target in targets_of(name)}
         recipe = self._plan.recipe
         targets = {*named, *products()} if recipe.has_math and recipe.gpus is None else recipe.gpus or ()
-        extras = shared.extras(groups, recipe.components, sorted(targets))
+        extras = shared.extras(groups, catalogue().expand(recipe.components), sorted(targets))
         folder.mkdir(parents=True, exist_ok=True)
         paths = []
         with ExitStack() as stack:  # none appears unless all do

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from rocmbundle.model.progress import format_size
+from rocmbundle.usecases.wheel_plan import WheelPlan
+from rocmbundle.wheel.reader import Wheel
+from rocmbundle.wheel.scan import Scanned
+from rocmbundle.wheel.zipwriter import ZipWriter
 
 UNCHANGED = "unchanged"
 _LARGEST_SHOWN = 10
@@ -30,6 +34,26 @@ class Report:
     size: int
     files: tuple[Row, ...]
     removed: tuple[Row, ...]
+
+    @classmethod
+    def of(
+        cls, output: Path, archive: ZipWriter, wheel: Wheel, members: Mapping[str, Scanned], plan: WheelPlan
+    ) -> Report:
+        def story(name: str) -> tuple[str, str]:
+            file = plan.files.get(name)
+            if file is None:
+                return "the wheel", UNCHANGED if name in members else "the hashes"
+            if file.found is None:
+                return "the wheel" if name in wheel.members or file.elf else "rocmbundle", file.reason
+            package = file.package or file.purl
+            source = f"{package.name} {package.version}" if package and package.version else str(file.found)
+            return source, file.reason
+
+        rows = (Row(each.name, each.size, each.packed_size, *story(each.name)) for each in archive.entries)
+        removed = (
+            Row(name, members[name].digest.size, 0, "the wheel", why) for name, why in plan.removed.items()
+        )
+        return cls(output, archive.size, tuple(rows), tuple(removed))
 
     def table(self) -> str:
         """Each file that is added, changed or removed. The others share one row."""

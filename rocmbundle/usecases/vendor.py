@@ -21,7 +21,7 @@ from rocmbundle.model.files import replacing
 from rocmbundle.model.progress import Progress, format_size, no_progress
 from rocmbundle.repo.cache import Cache
 from rocmbundle.runtime import Root
-from rocmbundle.usecases.report import UNCHANGED, Report, Row
+from rocmbundle.usecases.report import Report
 from rocmbundle.usecases.settings import Settings, StrPath, VendorOptions
 from rocmbundle.usecases.wheel_plan import WheelPlan, planned_wheel
 from rocmbundle.wheel import sbom, tags
@@ -111,7 +111,7 @@ def vendor_wheel(
         ):
             archive = ZipWriter(file, DEFAULT_LEVEL if level is None else level, pool, advance)
             _write(WheelCopier(wheel, archive, timestamp), wheel, members, plan, repack=level is not None)
-            report = _report(output, archive, wheel, members, plan)
+            report = Report.of(output, archive, wheel, members, plan)
             if not dry_run:
                 check_size(report, settings)
     if plan.requirement and not dry_run:
@@ -168,24 +168,3 @@ def _write(
         else:
             writer.copy(name, members[name].digest, repack=repack)
     writer.finish()
-
-
-def _report(
-    output: Path, archive: ZipWriter, wheel: Wheel, members: Mapping[str, Scanned], plan: WheelPlan
-) -> Report:
-    def story(name: str) -> tuple[str, str]:
-        file = plan.files.get(name)
-        if file is None:
-            return "the wheel", UNCHANGED if name in members else "the hashes"
-        if file.found is None:
-            return "the wheel" if name in wheel.members or file.elf else "rocmbundle", file.reason
-        package = file.package or file.purl
-        return f"{package.name} {package.version}" if package and package.version else str(
-            file.found
-        ), file.reason
-
-    rows = (Row(entry.name, entry.size, entry.packed_size, *story(entry.name)) for entry in archive.entries)
-    removed = (
-        Row(name, members[name].digest.size, 0, "the wheel", why) for name, why in plan.removed.items()
-    )
-    return Report(output, archive.size, tuple(rows), tuple(removed))

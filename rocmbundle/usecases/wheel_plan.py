@@ -18,21 +18,17 @@ from rocmbundle.bundle.planned_file import PlannedFile
 from rocmbundle.elf.editor import Edit, apply_edit
 from rocmbundle.model.content import Content
 from rocmbundle.model.errors import WheelError, listing
+from rocmbundle.model.options import Options
 from rocmbundle.model.package import Found
 from rocmbundle.model.progress import Progress
 from rocmbundle.runtime import Release, Root
 from rocmbundle.runtime.choice import ANY_RELEASE
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import BUNDLE_FOLDER
+from rocmbundle.usecases.components import choose_components, with_gpus_of_wheel
 from rocmbundle.usecases.held_rocm import Held, held_rocm, incomplete, shares_another
 from rocmbundle.usecases.origins import origins_of
-from rocmbundle.usecases.rocm_for_wheel import (
-    Choice,
-    choose_components,
-    fitting_release,
-    planned_bundle,
-    with_gpus_of_wheel,
-)
+from rocmbundle.usecases.root_choice import Choice, fitting_release, planned_bundle
 from rocmbundle.usecases.settings import Settings
 from rocmbundle.wheel import sbom, scripts, shared, tags
 from rocmbundle.wheel.injection import inject_activation, runtime_files
@@ -90,12 +86,7 @@ def planned_wheel(
         if not held.kept:
             linked_paths = [need.needer.path for need in linkage.rocm_needs]
             placement = place_bundle(wheel, linked_paths, held.placement, options)
-            components = choose_components(wheel, linkage, options, held.components)
-            if options.gpu is None and any(component.is_math for component in components):
-                settings = with_gpus_of_wheel(
-                    {name: members[name] for name in members if name in wheel.members}, settings
-                )
-            choice = Choice(components, linkage.rocm_needs, settings, held.release, built_with)
+            choice = _choose(wheel, members, linkage, held, settings, built_with)
             if options.shared:
                 release = fitting_release(choice, progress)
                 _add_requirement(plan, wheel, held, choice, release)
@@ -106,7 +97,7 @@ def planned_wheel(
                 release = plan.bundle.recipe.release
                 files, paths = plan.bundle.files_for_wheel(), dict(plan.bundle.providers)
             _add_rocm(plan, wheel, files, placement, _needs(wheel, linkage), options.shared)
-            has_hip = any(component.name == "hip" for component in components)
+            has_hip = any(component.name == "hip" for component in choice.components)
             if has_hip and (shortfall := triton_shortfall(wheel, release)):
                 log.warning("%s Pass a newer --rocm.", shortfall)
             providers = {name: f"{plan.bundle_folder}/{path}" for name, path in paths.items()}
@@ -114,17 +105,36 @@ def planned_wheel(
             raise incomplete(wheel, {need.name for need in linkage.rocm_needs})
         _add_linkage(plan, wheel, binaries, linkage, providers, strip)
         plan.origins |= origins_of(plan.files, plan.bundle.recipe.release if plan.bundle else None)
-
-        elves = {binary.label: binary.elf for binary in binaries}
-        elves |= {name: file.elf for name, file in plan.files.items() if file.elf and file.found}
-        is_bundled = (
-            name for name in elves if name in held.kept or name.startswith(f"{plan.bundle_folder}/")
-        )
-        bundled = {name: elves.pop(name) for name in list(is_bundled)}
-        plan.platforms = tags.choose_platforms(wheel.path.name, elves, bundled, options)
-        metadata = Content.of_bytes(tags.retagged_metadata(wheel, plan.platforms))
-        plan.files[f"{wheel.dist_info}/WHEEL"] = PlannedFile(metadata, "the tags")
+        _add_tags(plan, wheel, binaries, held, options)
         yield plan
+
+
+def _choose(
+    wheel: Wheel,
+    members: Mapping[str, Scanned],
+    linkage: Linkage,
+    held: Held,
+    settings: Settings,
+    built_with: Root | None,
+) -> Choice:
+    components = choose_components(wheel, linkage, settings.options, held.components)
+    if settings.options.gpu is None and any(component.is_math for component in components):
+        settings = with_gpus_of_wheel(
+            {name: members[name] for name in members if name in wheel.members}, settings
+        )
+    return Choice(components, linkage.rocm_needs, settings, held.release, built_with)
+
+
+def _add_tags(
+    plan: WheelPlan, wheel: Wheel, binaries: Sequence[Binary], held: Held, options: Options
+) -> None:
+    elves = {binary.label: binary.elf for binary in binaries}
+    elves |= {name: file.elf for name, file in plan.files.items() if file.elf and file.found}
+    of_rocm = [name for name in elves if name in held.kept or name.startswith(f"{plan.bundle_folder}/")]
+    bundled = {name: elves.pop(name) for name in of_rocm}
+    plan.platforms = tags.choose_platforms(wheel.path.name, elves, bundled, options)
+    metadata = Content.of_bytes(tags.retagged_metadata(wheel, plan.platforms))
+    plan.files[f"{wheel.dist_info}/WHEEL"] = PlannedFile(metadata, "the tags")
 
 
 def _binary(wheel: Wheel, name: str, member: Scanned) -> Binary:

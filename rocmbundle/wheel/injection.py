@@ -15,6 +15,7 @@ from rocmbundle.runtime.choice import NEEDS_FILE
 from rocmbundle.runtime.places import BUNDLE_POINTER
 
 RUNTIME_PACKAGE = "_rocmbundle"
+POINTER = f"/{RUNTIME_PACKAGE}/{BUNDLE_POINTER}"  # after a package's path, it tells that it has the module
 _CALL = f"{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; _activate_rocm()  # added by rocmbundle"
 _LAYOUT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
 
@@ -25,7 +26,7 @@ def runtime_files(package: str, bundle: str, needs: str, shared: str = "") -> di
     way = posixpath.relpath(f"/{bundle}", f"/{folder}") + (shared and f"\0{shared}")
     return {
         **{f"{folder}/{path.relative_to(home)}": Content.of_file(path) for path in home.rglob("*.py")},
-        f"{folder}/{BUNDLE_POINTER}": Content.of_bytes(way.encode()),
+        package + POINTER: Content.of_bytes(way.encode()),
         f"{folder}/{NEEDS_FILE}": Content.of_bytes(needs.encode(errors="replace")),
     }
 

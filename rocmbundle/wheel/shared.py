@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
+from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from rocmbundle.model.errors import WheelError
 from rocmbundle.model.gpus import is_for, names_in_path
-from rocmbundle.model.manifests import Component
+from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.runtime import Release
-from rocmbundle.runtime.places import BUNDLE_FOLDER, BUNDLE_POINTER
-from rocmbundle.wheel.injection import RUNTIME_PACKAGE
+from rocmbundle.runtime.places import BUNDLE_FOLDER
+from rocmbundle.wheel.injection import POINTER
 from rocmbundle.wheel.reader import Wheel, open_wheel
 
 GENERATOR = "rocmbundle pack"
 EVERYTHING, EVERY_GPU = "all", "all-gpus"
 CORE = ""
-_GROUP_OF_FOLDER = {"llvm": "lld", "include": "headers", "amdgcn": "device-libs"}
-_RUNTIME = ("hip", "hsa")
 
 
 def package_of(project: str) -> str:
@@ -33,15 +32,24 @@ def bundle_folder(project: str) -> str:
 
 def group_of(path: str) -> str:
     """Files of one group are installed together. All but CORE come only with an extra."""
-    return _GROUP_OF_FOLDER.get(path.partition("/")[0]) or "-".join(names_in_path(path))
+    return _component_by_folder().get(path.partition("/")[0]) or "-".join(names_in_path(path))
+
+
+@cache
+def _component_by_folder() -> dict[str, str]:
+    return {
+        place.partition("/")[0]: each.name
+        for each in catalogue().components.values()
+        for place in (*each.tools.values(), *each.folders.values())
+    }
 
 
 def extras(
-    groups: Collection[str], components: Iterable[str], targets: Iterable[str]
+    groups: Collection[str], components: Iterable[Component], targets: Iterable[str]
 ) -> dict[str, list[str]]:
     """The groups behind each. A math library has none, but lets an installer warn of one that is absent."""
     return {
-        **{name: [name] * (name in groups) for name in components if name not in _RUNTIME},
+        **{each.name: [each.name] * (each.name in groups) for each in components if not each.is_runtime},
         **{target: [group for group in groups if is_for(group, [target])] for target in targets},
         EVERY_GPU: [group for group in groups if names_in_path(group)],
         EVERYTHING: [group for group in groups if group != CORE],
@@ -51,7 +59,7 @@ def extras(
 def requirement(
     project: str, release: Release, components: Collection[Component], targets: Iterable[str] | None
 ) -> str:
-    names = [component.name for component in components if component.name not in _RUNTIME]
+    names = [component.name for component in components if not component.is_runtime]
     if any(component.is_math for component in components):
         names += [EVERY_GPU] if targets is None else targets
     listed = f"[{','.join(sorted(names))}]" if names else ""
@@ -73,7 +81,7 @@ def is_packed(wheel: Wheel) -> bool:
 
 def shared_package(wheel: Wheel) -> str | None:
     """The package whose ROCm it uses, if `vendor --shared` has made it."""
-    pointers = (name for name in wheel.members if name.endswith(f"/{RUNTIME_PACKAGE}/{BUNDLE_POINTER}"))
+    pointers = (name for name in wheel.members if name.endswith(POINTER))
     return (
         next((wheel.read(name).partition(b"\0")[2].decode(errors="replace") for name in pointers), "") or None
     )

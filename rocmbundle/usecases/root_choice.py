@@ -1,85 +1,32 @@
-"""Choosing the components and the root that suit a wheel."""
+"""Choosing the root that suits a wheel or a build, or else what to download."""
 
 from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import cached_property
 
 from rocmbundle.bundle.closure import Need
 from rocmbundle.bundle.description import Description
 from rocmbundle.bundle.folder import damaged_files
 from rocmbundle.bundle.host import Host
-from rocmbundle.bundle.linkage import Linkage
 from rocmbundle.bundle.plan import Plan, damaged_bundle, lacking_versions, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
-from rocmbundle.elf.offload import ANY_GPU, gpu_targets
 from rocmbundle.model.errors import BundleError
-from rocmbundle.model.gpus import Gpus, covers, describe
+from rocmbundle.model.gpus import covers, describe
 from rocmbundle.model.lock import FILE_NAME, Lock
-from rocmbundle.model.manifests import Component, catalogue, required_names
+from rocmbundle.model.manifests import Component, required_names
 from rocmbundle.model.options import Options
 from rocmbundle.model.progress import Progress
 from rocmbundle.model.sources import known_releases, newest_release
 from rocmbundle.runtime import Release, Root
-from rocmbundle.runtime.errors import UsageError
 from rocmbundle.runtime.places import FORCED_ROOT
 from rocmbundle.runtime.search import Search
 from rocmbundle.usecases.settings import Order, Settings
-from rocmbundle.wheel.reader import Wheel
-from rocmbundle.wheel.scan import Scanned
-from rocmbundle.wheel.triton import uses_triton
 
 log = logging.getLogger(__name__)
-
-
-def asked_components(names: Collection[str]) -> list[str]:
-    """Those that can go into a wheel."""
-    return [each.name for each in catalogue().components.values() if each.name in names and not each.tree]
-
-
-def choose_components(
-    wheel: Wheel, linkage: Linkage, options: Options, earlier: Collection[str]
-) -> tuple[Component, ...]:
-    """`earlier` are those of a bundle that is being replaced."""
-    known = catalogue()
-    linked = {name for need in linkage.rocm_needs if (name := known.component_of(need.name))}
-    asked = asked_components({*options.component, *earlier})
-    if for_builds := sorted(set(options.component) - set(asked)):
-        log.info("Leaving out what serves only builds: %s.", ", ".join(for_builds))
-    extra = asked or (known.default if uses_triton(wheel) or not linked else ())
-    if linked and not asked and uses_triton(wheel):
-        log.info("Adding what Triton needs. To choose for yourself, pass --component.")
-    components = known.expand([*linked, *extra])
-    names = [component.name for component in components]
-    for library in sorted(linkage.excluded):
-        if known.component_of(library) in names:
-            raise UsageError(
-                f"{library} is excluded, yet its component {known.component_of(library)} would be bundled. "
-                "Narrow --exclude, or name the components that you want with --component."
-            )
-    if not extra and (left_out := ",".join(name for name in known.default if name not in names)):
-        log.info("Leaving out what the wheel does not link to. To have it, pass --component %s.", left_out)
-    return components
-
-
-def with_gpus_of_wheel(members: Mapping[str, Scanned], settings: Settings) -> Settings:
-    """As if --gpu named those that the wheel has code for, if it has any."""
-    found = {
-        target for name, member in members.items() if member.copy for target in gpu_targets(member.copy, name)
-    }
-    if not found or ANY_GPU in found:
-        log.info(
-            "The wheel has no code for particular GPUs, so it gets --gpu %s.", describe(settings.gpus.targets)
-        )
-        return settings
-    log.info(
-        "The wheel has code for %s, and gets their data. Pass --gpu to choose.", ", ".join(sorted(found))
-    )
-    return replace(settings, options=replace(settings.options, gpu=Gpus.of_targets(found)))
 
 
 class Choice:
@@ -192,9 +139,13 @@ def other_origin(description: Description | None, options: Options, lock: Lock |
     return None
 
 
+def announce(root: Root) -> None:
+    log.info("Taking ROCm %s from %s.", root.release or "of unknown release", root.folder)
+
+
 @contextmanager
 def _installed_supply(root: Root, options: Options, progress: Progress) -> Iterator[Supply]:
-    log.info("Taking ROCm %s from %s.", root.release or "of unknown release", root.folder)
+    announce(root)
     if description := Description.read(root.path):
         yield _bundle_supply(root, description)
     elif options.os_libs == "repo":
