@@ -78,10 +78,13 @@ def __getattr__(name: str) -> Any:
     for kind in ("wheel", "sdist", "editable"):
         hooks[f"get_requires_for_build_{kind}"] = partial(_get_requires, name)
         hooks[f"prepare_metadata_for_build_{kind}"] = partial(_prepare_metadata, name)
+    optional = [*hooks, "UnsupportedOperation"]
     with _reporting():
         if gather_options(Path.cwd(), os.environ).shared:
-            del hooks["prepare_metadata_for_build_wheel"]  # only the built wheel tells what it will require
-        if name in (*hooks, "UnsupportedOperation") and hasattr(_wrapped(), name):
+            optional.remove("prepare_metadata_for_build_wheel")  # only the built wheel tells what it requires
+        if name == "__all__":  # for a backend that wraps this one with `import *`
+            return ["build_wheel", "build_sdist", *(each for each in optional if hasattr(_wrapped(), each))]
+        if name in optional and hasattr(_wrapped(), name):
             return hooks.get(name) or getattr(_wrapped(), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -105,12 +108,18 @@ def _wrapped() -> Any:
         )
     sys.path[:0] = [folder for folder in options.backend_path if folder not in sys.path]
     try:
-        return resolve_name(options.backend)
+        backend = resolve_name(options.backend)
     except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(
             f"cannot load the backend {options.backend}: {error}\n"
             "Check its name, and that `requires` in [build-system] lists its package."
         ) from None
+    if not hasattr(backend, "build_wheel"):
+        raise UsageError(
+            f"{options.backend} is not a build backend: it has no build_wheel.\n"
+            'Set `backend` to what `build-backend` was, such as "setuptools.build_meta".'
+        )
+    return backend
 
 
 @contextmanager

@@ -1,4 +1,6 @@
 import contextlib
+import re
+import shutil
 
 import pytest
 from debian.deb822 import Packages
@@ -10,6 +12,7 @@ import rocmbundle
 from helpers import SHARED_DATA, in_chunks, needs_shared_data, reply
 from rocmbundle.repo.apt import AptIndex, parse_release, summarize_packages
 from rocmbundle.repo.streams import FormatError
+from standin import signing
 
 SUM = "ab" * 32
 
@@ -22,7 +25,7 @@ def stanza(name="a", version="1-1", architecture="amd64"):
         f"Filename: pool/{name}_{version}_{architecture}.deb",
         "Size: 7",
         f"SHA256: {SUM}",
-        "Description: first\n Package: b\n .\n Size: 9",
+        "Description: first\n Package: b\n .\n \n Size: 9",
     ]
 
 
@@ -108,6 +111,22 @@ def test_the_plain_list_stands_in_for_a_packed_one_that_lags(server, answer):
     server.intercept = lambda handler: handler.path.endswith("Packages.gz") and reply(handler, *answer)
 
     assert rocmbundle.fetch(rocm="6.2", distro="jammy", component="headers").find("hsa/hsa.h")
+
+
+@pytest.mark.parametrize("is_signed", [True, False])
+def test_a_signed_release_stands_in_for_an_inrelease_that_lags(cli, stand_in, tmp_path, is_signed):
+    shutil.copytree(stand_in / "amd/rocm/apt/6.2", tmp_path / "rocm/apt/6.2")
+    suite = tmp_path / "rocm/apt/6.2/dists/jammy"
+    release = (suite / "Release").read_text()
+    (suite / "InRelease").write_bytes(signing.clearsign(re.sub("[0-9a-f]{64}", SUM, release)))
+    if is_signed:
+        (suite / "Release.gpg").write_bytes(signing.sign_header(release.encode()))
+
+    outcome = cli(
+        "fetch", "--rocm", "6.2", "--distro", "jammy", "--component", "headers", "--mirror", tmp_path
+    )
+
+    assert (outcome.status, "wrong checksum" in outcome.err) == ((0, False) if is_signed else (1, True))
 
 
 @needs_shared_data

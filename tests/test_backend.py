@@ -10,6 +10,7 @@ from pathlib import Path
 
 import hatchling.build
 import pytest
+from packaging.metadata import Metadata
 
 import rocmbundle
 from helpers import (
@@ -85,7 +86,7 @@ def note(config_settings):
         json.dump({"settings": config_settings, **os.environ}, file)
     return "name"
 class hooks:
-    build_editable = staticmethod(lambda folder, settings, metadata: note(settings))
+    build_wheel = build_editable = staticmethod(lambda folder, settings, metadata: note(settings))
     get_requires_for_build_wheel = staticmethod(note)
 """
 
@@ -256,6 +257,7 @@ def seen_by(monkeypatch):
 def test_only_the_hooks_of_the_wrapped_backend_exist(seen_by):
     assert hasattr(backend, "build_editable")
     assert not hasattr(backend, "prepare_metadata_for_build_wheel")
+    assert backend.__all__ == ["build_wheel", "build_sdist", "build_editable", "get_requires_for_build_wheel"]
 
 
 def test_a_downloaded_compiler_is_on_the_path_and_serves_later_hooks_and_builds(seen_by, server, tmp_path):
@@ -303,3 +305,30 @@ def test_wrong_settings_are_named_before_any_download(server, table, settings, w
     with pytest.raises(SystemExit, match=words):
         backend.build_wheel("dist", settings)
     assert server.requests == []
+
+
+def test_a_module_that_is_no_backend_is_named():
+    Path("pyproject.toml").write_text('[tool.rocmbundle]\nbackend = "json"')
+
+    with pytest.raises(SystemExit, match="json is not a build backend"):
+        backend.build_wheel("dist")
+
+
+def test_an_sdist_says_that_a_shared_wheel_adds_a_requirement():
+    write_project("hatchling", 'shared = "acme-rocm"')
+
+    with tarfile.open(f"dist/{backend.build_sdist('dist')}") as sdist:
+        assert sdist.getnames().count("demo-1.0/PKG-INFO") == 1
+        assert Metadata.from_email(sdist.extractfile("demo-1.0/PKG-INFO").read()).dynamic == ["requires-dist"]
+
+
+def test_an_sdist_that_would_lack_a_licence_which_it_names_is_refused(bundle):
+    write_project("hatchling")
+    text = Path("pyproject.toml").read_text()
+    Path("pyproject.toml").write_text(
+        text.replace("[project]", '[project]\nlicense-files = ["third_party/*/*/*/*/LICENSE*"]')
+    )
+
+    with pytest.raises(SystemExit, match="third_party/rocm/share/doc/hip/LICENSE"):
+        backend.build_sdist("dist")
+    assert not list(Path("dist").iterdir())

@@ -71,6 +71,20 @@ def test_a_mistyped_url_is_refused_without_showing_its_password(cli, arguments):
     assert "hunter2" not in outcome.err
 
 
+def test_a_password_in_the_url_outlasts_a_redirect_and_beats_netrc(cli, server, tmp_path):
+    (tmp_path / "netrc").write_text("default login other password wrong\n")
+    os.environ["NETRC"] = str(tmp_path / "netrc")
+
+    def move(handler):
+        if handler.headers["Authorization"] != basic(b"me:hunter2"):
+            return reply(handler, 401)
+        new = handler.path.replace("/old/", "/amd/")
+        return new != handler.path and reply(handler, 302, headers=[("Location", new)])
+
+    server.intercept = move
+    assert cli(*HEADERS, "--mirror", server.url.replace("//", "//me:hunter2@") + "/old").status == 0
+
+
 def test_netrc_gives_the_password(cli, server, tmp_path):
     server.intercept = lambda h: h.headers["Authorization"] != basic(b"me:hunter2") and reply(h, 401)
     os.environ["HOME"] = str(tmp_path)

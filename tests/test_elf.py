@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import dynamic_entries, has_executable_stack, library_calling, run_python
+from helpers import ROCMBUNDLE, dynamic_entries, has_executable_stack, library_calling, run_python
 from rocmbundle.elf.editor import Edit, apply_edit
 from rocmbundle.elf.reader import read_elf
 from rocmbundle.model.content import Content
@@ -187,3 +187,13 @@ def test_patches_lie_over_the_source_whatever_the_chunk_size(tmp_path, original,
         expected[offset : offset + len(data)] = data
 
     assert b"".join(Content.of_file(path, tuple(patches)).chunks(chunk_size)) == expected
+
+
+@pytest.mark.parametrize("kind", ["-no-pie", "-pie"])
+def test_patchelf_can_still_edit_a_program(tmp_path, kind):
+    program = compile_c(tmp_path / "in", "int main(void) { return 7; }", flags=["-fPIE", kind], program=True)
+    output = edited(program, tmp_path / "out", rpath=("$ORIGIN/lib",))
+
+    subprocess.run([ROCMBUNDLE.with_name("patchelf"), "--set-rpath", "/long" * 40, output], check=True)
+
+    assert subprocess.run([output]).returncode == 7

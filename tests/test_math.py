@@ -19,7 +19,9 @@ from helpers import (
     library_calling,
     make_wheel,
     members_of,
+    mirror_of,
     offload_bundle,
+    package_named,
     run_python,
     snapshot,
 )
@@ -27,6 +29,7 @@ from rocmbundle.model.manifests import catalogue
 from rocmbundle.usecases.doctor import diagnose
 from sites import Site
 from standin import math, repository, tiny
+from standin.compiler import compile_c
 
 MATH = [
     name for name, component in catalogue().components.items() if component.is_math and name != "aotriton"
@@ -253,3 +256,32 @@ def test_a_library_that_pytorch_lacks_links_to_those_that_it_has(blas_wheel, tmp
     folders = {path.name.partition(".")[0]: path.parent for path in sorted(mapped)}
     assert (result, folders["libhipblas"]) == (1, site.path / BUNDLE / "lib")
     assert {path.parent for path in mapped if path.name.startswith("librocblas")} == {theirs}
+
+
+def test_atlas_is_found_in_its_own_folder(tmp_path, stand_in):
+    atlas = compile_c(tmp_path / "libsatlas.so.3", "")
+    rpms = tiny.rocm_packages("6.2.0", with_math=True)
+    members = package_named(rpms, "hipsolver").members
+    (name,) = (name for name in members if name.endswith("libhipsolver.so.0.0"))
+    members[name] = compile_c(tmp_path / "libhipsolver.so.0", "", links=[atlas]).read_bytes()
+    system = shutil.copytree(stand_in / "almalinux", tmp_path / "almalinux")
+    files = {"usr/lib64/atlas/libsatlas.so.3": atlas.read_bytes()}
+    packages = [
+        *tiny.system_packages().values(),
+        repository.Rpm("atlas", "3", "1.el8", files, ("libsatlas.so.3()(64bit)",)),
+    ]
+    mirror_of(packages, system, "8/BaseOS/x86_64/os")
+
+    root = rocmbundle.fetch(
+        rocm="6.2", component="hipsolver", mirror=mirror_of(rpms, tmp_path), os_mirror=system
+    )
+
+    assert list(root.path.glob("lib/libsatlas-*.so.3"))
+
+
+def test_a_compiler_and_the_data_of_a_math_library_go_together():
+    root = rocmbundle.fetch(rocm="6.2", component="compiler,rocblas,rocfft", gpu="gfx942")
+
+    assert {*math.data("rocblas", "gfx942"), "lib/rocfft/1.0.28/rocfft_rtc_helper", "bin/hipcc"} <= {
+        *files_of(root)
+    }

@@ -286,3 +286,13 @@ def test_links_that_take_long_to_follow_are_refused():
 
     with pytest.raises(FormatError, match="too many names"):
         wanted_aliases(set(), links, lambda _: True, ["opt"])
+
+
+def test_a_hard_link_to_a_symbolic_link_is_one_too(tmp_path):
+    data = deb_of(
+        ("opt/file", {}),
+        ("opt/link", {"type": tarfile.SYMTYPE, "linkname": "file"}),
+        ("opt/twin", {"type": tarfile.LNKTYPE, "linkname": "opt/link"}),
+    )
+
+    assert extracted(data, ["opt/*"], tmp_path)[0].keys() == {"opt/file", "opt/link", "opt/twin"}

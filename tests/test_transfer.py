@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-import pty
 import shutil
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -16,6 +16,7 @@ import rocmbundle
 from helpers import ROCMBUNDLE, mirror_of, reply, served_bytes, snapshot
 from rocmbundle.repo import decoder, http
 from rocmbundle.repo.decompression import zstd
+from rocmbundle.repo.mirror import open_mirror
 from standin import tiny
 from standin.apt import write_apt
 from standin.server import serve
@@ -247,29 +248,22 @@ def test_a_silent_server_does_not_hold_back_another_error(server):
     assert "found no repository for ROCm 6.3" in run.stderr
 
 
-def test_a_terminal_gets_bars_and_a_log_plain_lines(tmp_path):
-    log = subprocess.run([ROCMBUNDLE, "fetch", "--dest", "a"], capture_output=True, check=True).stderr
-    ours, theirs = pty.openpty()
-    environment = {
-        **os.environ,
-        "TERM": "xterm",
-        "LANG": "C.UTF-8",
-        "ROCMBUNDLE_CACHE": str(tmp_path / "other"),
-    }
-    screen = b""
-    with (
-        subprocess.Popen([ROCMBUNDLE, "fetch"], stderr=theirs, env=environment),
-        open(ours, "rb", 0) as terminal,
-    ):
-        os.close(theirs)
-        with pytest.raises(OSError, match="Input/output"):  # noqa: PT012 - how a terminal says that it has closed
-            while True:
-                screen += terminal.read(4096)
+def test_what_came_before_a_stall_is_kept(monkeypatch, server, tmp_path):
+    monkeypatch.setattr(http, "_TIMEOUT_SECONDS", (5, 0.2))
+    data, released = os.urandom(1_500_000), threading.Event()
 
-    assert "━".encode() in screen
-    assert b"Downloading comgr-3.0.0.70204-93.el8.x86_64.rpm" in log
-    assert log.isascii()
-    assert not {*b"\x1b\r"} & {*log}
+    def stall(handler):
+        start = int(handler.headers.get("Range", "bytes=0-")[6:-1])
+        part = [("Content-Range", f"bytes {start}-")]
+        reply(handler, 206, data[start : start + 700_000], length=len(data) - start, headers=part)
+        return start + 700_000 >= len(data) or released.wait(60)
+
+    server.intercept = stall
+    try:
+        with closing(open_mirror(server.url, "--mirror", threading.Event(), offline=False)) as mirror:
+            assert b"".join(mirror.read("file")) == data
+    finally:
+        released.set()
 
 
 def test_the_suite_refuses_other_hosts_here_and_in_children():

@@ -38,9 +38,9 @@ RECORD = "demo-1.0.dist-info/RECORD"
         ({"../escape.py": b""}, {}, "would be installed outside it"),
         ({"other.dist-info/METADATA": b""}, {}, "2 .dist-info folders"),
         ({"demo/third_party/rocm/mine.txt": b""}, {}, "files of its own where ROCm would go"),
-        ({"demo/__init__.py": b'"""unclosed'}, {}, "demo/__init__.py is not valid Python"),
+        ({"demo/__init__.py": b'"""unclosed'}, {}, ".whl is not valid Python"),
         ({"demo/cut.so": lambda elf: elf[:5000]}, {}, "demo/cut.so in demo-1.0"),
-        ({"demo-1.0.data/data/lib/libtool.so": lambda elf: elf}, {}, "installed outside site-packages"),
+        ({"demo-1.0.data/data/lib/libtool.so": lambda elf: elf}, {}, "installs these outside site-packages"),
     ],
 )
 def test_an_unusable_wheel_gets_a_clear_error_and_no_output(
@@ -100,7 +100,7 @@ def test_a_write_that_fails_leaves_no_file(wheel, bundle):
     )
 
     assert run.returncode == 1
-    assert run.stderr.endswith(f"error: cannot vendor {wheel}: File too large\n")
+    assert f"error: cannot vendor {wheel}: File too large\nMake room" in run.stderr
     assert os.listdir("wheelhouse") == []
 
 

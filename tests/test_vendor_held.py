@@ -169,3 +169,9 @@ def test_a_rocm_of_its_own_beside_one_of_auditwheels_is_refused(cli, staged, tmp
     wheel = make_wheel(tmp_path, {**staged, f"demo.libs/{renamed}": library_calling(name=renamed)})
 
     assert "and one of auditwheel's" in cli("vendor", wheel).err
+
+
+def test_our_output_keeps_its_bundle_under_a_lock(cli, wheel):
+    rocmbundle.lock(rocm="6.2")
+
+    assert "Keeping the ROCm" in cli("vendor", rocmbundle.vendor(wheel), "-w", "again").err

@@ -213,7 +213,7 @@ def test_a_dry_run_writes_nothing_and_tells_the_truth(cli, wheel, project):
     assert [cells for name, cells in rows.items() if "/libelf-" in name] == [
         ["elfutils-libelf 0.190-10.el8", "needed by libhsa-runtime64.so.1"]
     ]
-    assert rows["1 other files"] == ["the wheel", "unchanged"]
+    assert rows["1 other file"] == ["the wheel", "unchanged"]
 
 
 def test_a_wheel_over_the_limit_fails_and_what_takes_the_room_is_shown(cli, tmp_path, package, bundle):

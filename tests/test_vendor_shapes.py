@@ -216,3 +216,21 @@ def test_a_program_keeps_its_way_to_a_library_among_the_data(tmp_path, package, 
     tool = example.install_in_new_venv(output, tmp_path / "venv").with_name("tool")
     assert subprocess.run([tool, "x"], env={}, capture_output=True).returncode == 42
     assert b"/build/tree" not in tool.read_bytes()
+
+
+def test_an_init_that_python_passes_over_for_a_compiled_one_does_not_count(cli, tmp_path, package, bundle):
+    compiled = {"demo/__init__.cpython-311-x86_64-linux-gnu.so": library_calling()}
+
+    linking = cli("vendor", make_wheel(tmp_path, package | compiled))
+    triton = cli("vendor", make_wheel(tmp_path, package | compiled, requires=["triton"]))
+
+    assert "warning: demo has a compiled __init__" in linking.err
+    assert (triton.status, "nothing would activate" in triton.err) == (1, True)
+
+
+def test_bytecode_from_before_the_activation_is_left_out(tmp_path, package, bundle):
+    cached = {f"demo/__pycache__/{name}.cpython-311.pyc": b"old" for name in ("__init__", "other")}
+
+    members = members_of(rocmbundle.vendor(make_wheel(tmp_path, package | cached)))
+
+    assert cached.keys() & members.keys() == {"demo/__pycache__/other.cpython-311.pyc"}

@@ -118,3 +118,12 @@ def test_a_tag_that_has_become_untrue_is_not_kept(cli, wheel_for_2_17, bundle):
     claiming = wheel_for_2_17.rename("demo-1.0-cp310-abi3-manylinux1_x86_64.whl")
 
     assert "would need manylinux_2_17_x86_64" in cli("vendor", claiming, "--no-update-tags").err
+
+
+def test_the_loaders_private_symbols_are_allowed_as_by_auditwheel(cli, tmp_path, hip, bundle):
+    extra = "extern int __libc_enable_secure; int secure(void) { return __libc_enable_secure; }"
+    wheel = make_wheel(tmp_path, {"demo/__init__.py": b"", "demo/_ext.so": library_calling(hip, extra=extra)})
+
+    output = cli("vendor", wheel).out.strip()
+
+    assert audited_tag(output) in output

@@ -190,3 +190,7 @@ def test_each_of_several_wheels_is_checked(cli, fake, tmp_path):
 
     assert (outcome.status, outcome.err) == (1, "error: found 2 problems.\n")
     assert "problem" not in outcome.out.split(f"{good}:")[1]
+
+
+def test_a_folder_of_wheels_is_not_taken_for_a_bundle(cli, wheel):
+    assert f"Name the wheels: {wheel.parent}/*.whl" in cli("verify", wheel.parent).out

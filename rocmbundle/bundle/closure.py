@@ -95,7 +95,7 @@ def follow_needs(
 def read_binary(source: Path, label: str) -> Elf:
     elf = read_elf(source, label)
     if elf is None:
-        raise ElfError(f"{label} is not a dynamically linked x86-64 ELF file")
+        raise ElfError(f"{label} is not a dynamically linked x86-64 ELF file. Install or download it again.")
     return elf
 
 

@@ -13,6 +13,7 @@ from rocmbundle.bundle.plan import Plan
 from rocmbundle.model.content import Digest
 from rocmbundle.model.errors import BundleError
 from rocmbundle.model.lock import Lock
+from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.package import Package
 from rocmbundle.model.purl import Purl
 from rocmbundle.model.recipe import Recipe
@@ -64,7 +65,7 @@ class Description:
             data = json.loads(text)
             if typed(data["format"], int) > FORMAT:
                 raise BundleError(
-                    f"{label} has format {data['format']}, from a newer rocmbundle. Upgrade it."
+                    f"{label} has format {data['format']}, from a newer rocmbundle. Upgrade rocmbundle."
                 )
             return cls._from_json(data)
 
@@ -73,7 +74,7 @@ class Description:
         from_host = {
             path: f"sha256:{digest.sha256.hex()}"
             for path, digest in self.digests.items()
-            if path not in self.owners and not path.startswith(".")  # .gitignore and .info are our own
+            if path not in self.owners and not _is_generated(path)
         }
         for name, checksum in lock.host_files.items():
             # A library has been edited since, but its private name holds the checksum that it had.
@@ -124,3 +125,8 @@ class Description:
         optional = frozenset(path for path in digests if data["files"][path].get("optional"))
         checked = typed(data.get("signatures_checked", False), bool)
         return cls(Recipe.from_record(data), digests, links, owners, purls, programs, checked, optional)
+
+
+def _is_generated(path: str) -> bool:
+    """.gitignore, .info and, in a wheel, the forwarders."""
+    return path.startswith(".") or (path.endswith(".so") and catalogue().is_rocm(path))

@@ -13,7 +13,7 @@ from pathlib import Path
 from rocmbundle.bundle.description import FILE_NAME, Description
 from rocmbundle.bundle.plan import Plan
 from rocmbundle.bundle.planned_file import PlannedFile
-from rocmbundle.model.content import Content, sha256_of
+from rocmbundle.model.content import WORTH_A_THREAD, Content, Digest, sha256_of
 from rocmbundle.model.errors import BundleError, explaining_os_errors, listing
 from rocmbundle.model.files import locked, swap_in
 
@@ -23,28 +23,29 @@ _IGNORE_EVERYTHING = PlannedFile(Content.of_bytes(b"# Made by `rocmbundle fetch`
 
 def is_whole(folder: Path, description: Description) -> bool:
     """Only a file that is newer than the description is hashed, so that asking is instant."""
-    if damaged_files(folder, description):
-        return False
     written = (folder / FILE_NAME).stat().st_mtime_ns
-    return (
-        all(os.path.exists(folder / path) for path in description.links)
-        and all(os.stat(folder / path).st_mode & stat.S_IXUSR for path in description.programs)
-        and all(
-            os.stat(folder / path).st_mtime_ns <= written or sha256_of(folder / path) == digest.sha256
-            for path, digest in description.digests.items()
-            if path != IGNORE_FILE
-        )
+    return all(os.path.exists(folder / path) for path in description.links) and all(
+        status
+        and (status.st_mode & stat.S_IXUSR or path not in description.programs)
+        and (status.st_mtime_ns <= written or sha256_of(folder / path) == description.digests[path].sha256)
+        for path, status in _statuses(folder, description)
     )
 
 
 def damaged_files(folder: Path, description: Description) -> list[str]:
-    """Those that are gone or have another size."""
-    return [
-        path
-        for path, digest in description.digests.items()
-        if path != IGNORE_FILE
-        and not (os.path.isfile(folder / path) and os.path.getsize(folder / path) == digest.size)
-    ]
+    return [path for path, status in _statuses(folder, description) if status is None]
+
+
+def _statuses(folder: Path, description: Description) -> Iterator[tuple[str, os.stat_result | None]]:
+    """None for a file that is gone or has another size."""
+    for path, digest in description.digests.items():
+        if path != IGNORE_FILE:
+            try:
+                status = os.stat(f"{folder}/{path}")
+            except OSError:
+                yield path, None
+            else:
+                yield path, status if stat.S_ISREG(status.st_mode) and status.st_size == digest.size else None
 
 
 def check_replaceable(folder: Path) -> None:
@@ -109,27 +110,26 @@ def _check_replaceable(folder: Path) -> None:
 def _write_files(plan: Plan, folder: Path) -> None:
     files = {**plan.files, IGNORE_FILE: _IGNORE_EVERYTHING}
     links = {**plan.links, **plan.bare_names}
-    for parent in {(folder / path).parent for path in (*files, *links)}:
-        parent.mkdir(parents=True, exist_ok=True)
+    for parent in set(map(os.path.dirname, (*files, *links))):
+        (folder / parent).mkdir(parents=True, exist_ok=True)
+
+    def write(path: str) -> Digest:
+        return files[path].content.write_to(f"{folder}/{path}", 0o777 if files[path].is_executable else 0o666)
+
+    large = [path for path, file in files.items() if file.content.size >= WORTH_A_THREAD]
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
-        # Hashing and copying are separate jobs, so that one large library keeps two cores busy.
         jobs = {
-            path: (pool.submit(file.content.digest), pool.submit(_write_file, file, folder / path))
-            for path, file in sorted(files.items(), key=lambda item: -item[1].content.size)
+            path: pool.submit(write, path)
+            for path in sorted(large, key=lambda path: -files[path].content.size)
         }
-        for _, writing in jobs.values():
-            writing.result()
-        digests = {path: hashing.result() for path, (hashing, _) in jobs.items()}
+        digests = {path: write(path) for path in files if path not in jobs}
+        digests |= {path: job.result() for path, job in jobs.items()}
     finally:
         pool.shutdown(cancel_futures=True)  # after Ctrl-C, nothing may write while the folder is deleted
     for path, target in links.items():
         (folder / path).symlink_to(target)
     (folder / FILE_NAME).write_bytes(Description.of(plan, digests, links).to_json())
-
-
-def _write_file(file: PlannedFile, path: Path) -> None:
-    file.content.write_to(path, 0o777 if file.is_executable else 0o666)
 
 
 def _strangers(folder: Path, description: Description | None, below: str = "") -> Iterator[tuple[str, str]]:

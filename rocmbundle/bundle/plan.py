@@ -72,7 +72,7 @@ class Plan:
 def damaged_bundle(paths: Collection[str]) -> BundleError:
     return BundleError(
         f"the bundle has lost or changed these files:\n{listing(paths)}\n"
-        "Delete any that changed, and run `rocmbundle fetch` again."
+        "Delete any that changed, and run the same `rocmbundle fetch` again."
     )
 
 
@@ -213,6 +213,7 @@ def _data_files(
         for source in filter(os.path.isfile, sorted(root.path.glob(pattern))):
             yield str(source.relative_to(root.path)), supply.take(source)
     if component.is_math:
+        yield from ((path, found) for path, found in supply.unread_data(component) if gpus.need(path))
         for path, source in data_files(root, component, [*component.data, *kpack_globs(root, component)]):
             if gpus.need(path):
                 yield path, supply.take(source)

@@ -11,7 +11,7 @@ from rocmbundle.model.package import Found, Package
 from rocmbundle.model.purl import Purl
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PlannedFile:
     content: Content
     reason: str

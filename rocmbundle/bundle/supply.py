@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rocmbundle.bundle.closure import Need, public_name
 from rocmbundle.bundle.credits import library_prefixes
 from rocmbundle.model.content import Digest
-from rocmbundle.model.manifests import catalogue
+from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.model.package import Found, Member, Package
 from rocmbundle.model.purl import Purl
 from rocmbundle.model.sources import system
@@ -45,6 +45,13 @@ class Supply:
 
     def take(self, path: str | Path) -> Found:
         return Found(Path(path), self.owners.get(str(path).removeprefix(f"{self.root.folder}/")))
+
+    def unread_data(self, component: Component) -> Iterator[tuple[str, Found]]:
+        """What a download has of that, by path. It is not laid out in the root."""
+        folders, is_unread = tuple(f"{glob}/" for glob in component.data), catalogue().is_unread
+        for path, member in self.members.items() if folders else ():
+            if path.startswith(folders) and is_unread(path):
+                yield path, Found(member.source, self.owners[path])
 
     def find_foreign(self, needs: list[Need]) -> dict[str, Found]:
         """Libraries that are not ROCm's: from the root when it has them, as a bundle or conda does."""

@@ -45,7 +45,9 @@ class Environment:
             )
             path, self._include = json.loads(answer.stdout.splitlines()[-1])
         except (OSError, ValueError, IndexError, subprocess.CalledProcessError):
-            raise UsageError(f"--python {python} does not run as a Python.") from None
+            raise UsageError(
+                f"--python {python} does not run as a Python. Name one, such as .venv/bin/python."
+            ) from None
         self._path = [entry for entry in path if os.path.isabs(entry)]
         self._environ = environ
         self._search = Search()
@@ -68,6 +70,8 @@ class Environment:
             verdicts = [verdict for label, verdict in self._search.verdicts if label.startswith("$ROCM_PATH")]
             if verdicts:
                 yield problem("$ROCM_PATH", f"{asked!r} {verdicts[0]}", "Correct it, or unset it.")
+            elif not os.path.isdir(os.path.expanduser(asked)):
+                yield problem("$ROCM_PATH", f"{asked!r} is not a folder", "Correct it, or unset it.")
             elif root:
                 remedy = f"To use it, set ${FORCED_ROOT} to it; else unset it, so that compilers agree."
                 yield problem("$ROCM_PATH", f"{asked} is shadowed by {root.folder}", remedy)

@@ -81,7 +81,7 @@ class Machine:
                 "driver", "there is an AMD GPU, but amdgpu is not loaded, or has no compute support", remedy
             )
         return problem(
-            "driver", "this machine has no AMD GPU", "Kernels compile here, but run them on one that has."
+            "driver", "this machine has no AMD GPU", "Run kernels on one that has. Compiling needs none."
         )
 
     def _check_devices(self) -> Check:

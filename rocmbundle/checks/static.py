@@ -28,7 +28,9 @@ from rocmbundle.wheel.reader import Wheel
 from rocmbundle.wheel.tags import breaches
 
 VENDOR = "Run `rocmbundle vendor` on the wheel."
-REBUILD = "Build the wheel again with no ROCm in it, and run `rocmbundle vendor`."
+REBUILD = (
+    "Build the wheel again with no ROCm in it and run `rocmbundle vendor`; for a folder, `rocmbundle fetch`."
+)
 
 
 def check_files(tree: Tree) -> list[Check]:
@@ -139,7 +141,11 @@ def _bundle(tree: Tree, folder: str) -> list[Check]:
         is_ours = (home / ".info").is_dir()
         return [problem(FILE_NAME, str(error).partition("\n")[0], REBUILD)] if is_ours else []
     changed = (
-        problem(FILE_NAME, f"{posixpath.join(folder, path)} is gone or changed", "Fetch or vendor it again.")
+        problem(
+            FILE_NAME,
+            f"{posixpath.join(folder, path)} is gone or changed",
+            "In a folder, delete it and run the same `rocmbundle fetch` again. Else vendor again.",
+        )
         for path, digest in (description.digests.items() if description else ())
         if path != IGNORE_FILE
         and not (os.path.isfile(home / path) and sha256_of(home / path) == digest.sha256)

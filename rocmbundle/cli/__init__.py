@@ -28,6 +28,39 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the shell
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    previous_handler = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        try:
+            arguments = _parse(argv)
+            arguments.run(arguments)
+        finally:
+            sys.stdout.flush()
+    except RocmBundleError as error:
+        return _fail(error)
+    except KeyboardInterrupt as interruption:
+        _die_of(interruption.args[0] if interruption.args else signal.SIGINT)
+    except BrokenPipeError:
+        _die_of(signal.SIGPIPE)
+    except OSError as error:
+        from rocmbundle.model.errors import explained
+
+        sys.stdout = None  # or Python would try to flush it again, and exit with 120
+        return _fail(
+            explained(
+                error,
+                "go on" if isinstance(error, FileNotFoundError) or error.filename else "write the result",
+            )
+        )
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+    return 0
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="rocmbundle", description=rocmbundle.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"rocmbundle {rocmbundle.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -37,22 +70,18 @@ def main(argv: Sequence[str] | None = None) -> int:
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
-    previous_handler = signal.signal(signal.SIGTERM, _interrupt)
-    try:
-        arguments.run(arguments)
-        sys.stdout.flush()
-    except RocmBundleError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return _WRONG_USAGE if isinstance(error, UsageError) else _FAILURE
-    except KeyboardInterrupt as interruption:
-        _die_of(interruption.args[0] if interruption.args else signal.SIGINT)
-    except BrokenPipeError:
-        _die_of(signal.SIGPIPE)
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
-    return 0
+        command.set_defaults(run=module.run, refuse=command.error)
+    arguments, others = parser.parse_known_args(argv)
+    if others:  # argparse would point to the help of the whole program
+        arguments.refuse(f"unrecognized arguments: {' '.join(others)}")
+    return arguments
+
+
+def _fail(error: RocmBundleError) -> int:
+    from rocmbundle.cli.terminal import show
+
+    show(f"error: {error}", sys.stderr)
+    return _WRONG_USAGE if isinstance(error, UsageError) else _FAILURE
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:

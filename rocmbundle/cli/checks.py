@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from rocmbundle.checks.check import Check
+from rocmbundle.cli.terminal import show
 from rocmbundle.runtime import RocmBundleError
 
 
@@ -14,7 +16,10 @@ def show_checks(checks: Sequence[Check], *, as_json: bool) -> int:
     """Returns the number of problems."""
     count = sum(check.status == "problem" for check in checks)
     report = {"problems": count, "checks": list(map(asdict, checks))}
-    print(json.dumps(report) if as_json else "\n".join(map(str, checks)), flush=True)
+    if as_json:
+        print(json.dumps(report), flush=True)
+    else:
+        show("\n".join(map(str, checks)), sys.stdout)
     return count
 
 

@@ -11,6 +11,7 @@ from rocmbundle.runtime.errors import RocmBundleError, UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--rocm RELEASE] -- COMMAND ..."
     add_release_option(parser)
     parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER, help="with its arguments")
 

@@ -20,7 +20,8 @@ def add_source_options(
     *,
     release_default: str = "the newest known on repo.radeon.com",
     gpu_default: str = "the lock's, else all",
-    component_help: str = "repeatable; see `rocmbundle list` (default: the lock's, else those marked there)",
+    component_help: str = "repeatable; see `rocmbundle list` (default: the lock's, else those marked there, "
+    "which these replace)",
 ) -> None:
     group = parser.add_argument_group(
         "which ROCm",
@@ -48,7 +49,8 @@ def add_source_options(
     )
     group.add_argument(
         "--distro",
-        help="which of AMD's builds: el7, el8, el9, focal, jammy or noble (default: el8, on every host)",
+        help="which of AMD's builds: el7, el8, el9, focal, jammy or noble "
+        "(default: the lock's, else el8 on every host)",
     )
     group.add_argument(
         "--mirror", metavar="URL|FOLDER", help="stands for AMD's server, such as https://repo.radeon.com"
@@ -56,7 +58,8 @@ def add_source_options(
     group.add_argument(
         "--os-libs",
         metavar="repo|host",
-        help="where libnuma, libdrm and the like come from (default: repo for el8 downloads, else host)",
+        help="where libnuma, libdrm and the like come from (default: the lock's, else repo "
+        "for el8 downloads, else host)",
     )
     group.add_argument(
         "--os-mirror", metavar="URL|FOLDER", help="stands for https://repo.almalinux.org/almalinux"

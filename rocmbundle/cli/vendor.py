@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 
 from rocmbundle.cli.source_options import add_source_options
 from rocmbundle.runtime.errors import UsageError
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_options(
         parser,
         release_default="what suits the wheel",
-        gpu_default="those that the wheel has code for",
+        gpu_default="those that the wheel has code for, else the lock's, else all",
         component_help="to add to what the wheel links to; repeatable; see `rocmbundle list`",
     )
 
@@ -59,6 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
     from dataclasses import asdict
 
     from rocmbundle.cli.reporting import reporting
+    from rocmbundle.cli.terminal import width_of
     from rocmbundle.usecases.settings import Settings, VendorOptions
     from rocmbundle.usecases.vendor import check_size, vendor_wheel
 
@@ -73,7 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.json:
             print(json.dumps(asdict(report), default=str), flush=True)
         else:
-            print(report.table() if arguments.dry_run else report.wheel, flush=True)
+            print(report.table(width_of(sys.stdout)) if arguments.dry_run else report.wheel, flush=True)
         check_size(report, settings)
 
 

@@ -51,7 +51,7 @@ def apply_edit(source: Path, edit: Edit, label: str) -> Content:
     """The content of `source` after the edit. It has no patches when the file is already so."""
     with open_image(Content.of_file(source), label) as image:
         if image is None:
-            raise ElfError(f"{label} is not a dynamically linked x86-64 file")
+            raise ElfError(f"{label} is not a dynamically linked x86-64 file. Build or download it again.")
         strings = _Strings(image.strings)
         patches = _erase_build_paths(image, strings, edit)
         dynamic = _edit_dynamic(image, strings, edit)

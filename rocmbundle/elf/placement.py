@@ -69,6 +69,7 @@ def _append(
         (strings_place.offset, strings),
         (dynamic_place.offset, table),
         *_move_sections(image, dynamic_place, strings_place),
+        *_move_section_names(image, position + size),
     ]
 
 
@@ -112,6 +113,21 @@ def _move_sections(image: Image, dynamic_place: Segment, strings_place: Segment)
             ),
         )
         for index, to in places.items()
+    ]
+
+
+def _move_section_names(image: Image, position: int) -> list[Patch]:
+    """patchelf aborts on a program of fixed address whose last section is one of the dynamic tables."""
+    index = image.header.shstrndx
+    if image.header.type != layout.ET_EXEC or not 0 < index < len(image.sections):
+        return []
+    names = image.sections[index]
+    return [
+        (position, image.read(names.offset, names.size)),
+        (
+            image.header.shoff + index * layout.SECTION.size,
+            layout.SECTION.pack(*names._replace(offset=position)),
+        ),
     ]
 
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import os
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 READ_SIZE = 1 << 20
+WORTH_A_THREAD = 128 << 10  # handing a smaller file to one costs more than reading it
 
 Patch = tuple[int, bytes]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Content:
     """A source file with patches laid over it, so that editing a large library needs no copy of it.
 
@@ -38,20 +38,21 @@ class Content:
     @contextmanager
     def reading(self) -> Iterator[Callable[[int, int], bytearray]]:
         """A function that takes a position and a size."""
-        with ExitStack() as stack:
-            file = stack.enter_context(self.source.open("rb", buffering=0)) if self.source else None
+        descriptor = os.open(self.source or os.devnull, os.O_RDONLY)
 
-            def read(start: int, size: int) -> bytearray:
-                data = bytearray(size)
-                if file:
-                    os.preadv(file.fileno(), [data], start)
-                for offset, patch in self.patches:
-                    low, high = max(offset, start), min(offset + len(patch), start + size)
-                    if low < high:
-                        data[low - start : high - start] = patch[low - offset : high - offset]
-                return data
+        def read(start: int, size: int) -> bytearray:
+            data = bytearray(size)
+            os.preadv(descriptor, [data], start)
+            for offset, patch in self.patches:
+                low, high = max(offset, start), min(offset + len(patch), start + size)
+                if low < high:
+                    data[low - start : high - start] = patch[low - offset : high - offset]
+            return data
 
+        try:
             yield read
+        finally:
+            os.close(descriptor)
 
     def chunks(self, chunk_size: int = READ_SIZE) -> Iterator[bytearray]:
         with self.reading() as read:
@@ -64,18 +65,17 @@ class Content:
             digest.update(chunk)
         return Digest(digest.digest(), self.size)
 
-    def write_to(self, path: Path, mode: int) -> None:
-        """As a new file."""
-        path.touch(mode, exist_ok=False)
-        if self.source:
-            shutil.copyfile(self.source, path)  # inside the kernel
-        with path.open("r+b") as output:
-            for offset, data in self.patches:
-                output.seek(offset)
-                output.write(data)
+    def write_to(self, path: str | Path, mode: int) -> Digest:
+        """As a new file. It is opened only once, since ext4 flushes one that is truncated."""
+        digest = hashlib.sha256()
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb", READ_SIZE >> 4) as output:
+            for chunk in self.chunks():
+                digest.update(chunk)
+                output.write(chunk)
+        return Digest(digest.digest(), self.size)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Digest:
     """What was written."""
 

@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from rocmbundle.runtime.errors import RocmBundleError, UsageError
+
+_REMEDIES = {
+    **dict.fromkeys(
+        ["ENOSPC", "EDQUOT", "EFBIG"],
+        "Make room there, or choose another place. Temporary files go to $TMPDIR.",
+    ),
+    **dict.fromkeys(["EACCES", "EPERM", "EROFS"], "Check the permissions, or choose another place."),
+    **dict.fromkeys(
+        ["EEXIST", "ENOTDIR"], "A file is where a folder must be: move it, or choose another place."
+    ),
+    "ENOENT": "Check the path.",
+    "EISDIR": "Name a file. For all wheels in a folder, write FOLDER/*.whl.",
+    "EMFILE": "Raise the limit of `ulimit -n`.",
+}
 
 
 class RepositoryError(RocmBundleError):
@@ -63,15 +78,22 @@ def explaining_os_errors(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
-        raise FileError(f"cannot {action}: {error.strerror or error}{where}") from error
+        raise explained(error, action) from error
+
+
+def explained(error: OSError, action: str) -> FileError:
+    where = f" ({error.filename})" if error.filename and not action.endswith(f" {error.filename}") else ""
+    remedy = _REMEDIES.get(errno.errorcode.get(error.errno or 0, ""), "Remove the cause, and try again.")
+    if isinstance(error, FileNotFoundError) and not error.filename:
+        remedy = "The current folder may be gone: change to one that exists."
+    return FileError(f"cannot {action}: {error.strerror or error}{where}\n{remedy}")
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> UsageError:
     """The error for a name that is not among the known ones, with the nearest as a suggestion."""
     from difflib import get_close_matches
 
-    nearest = get_close_matches(name, known, n=1, cutoff=0.5)
+    nearest = get_close_matches(name, known, n=1, cutoff=0.7)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return UsageError(f"unknown {kind} {name!r}.{guess} Choose from: {', '.join(known) or 'nothing'}.")
 

@@ -33,7 +33,7 @@ class Gpus:
         names = [name for text in texts for part in re.split("[,;]", text) for name in _names_in(part)]
         if "all" in names or "none" in names:
             if len(set(names)) > 1:
-                raise UsageError("`all` and `none` stand alone")
+                raise UsageError("`all` and `none` stand alone. Pass one of them, or a list of GPUs")
             return cls(None if "all" in names else ())
         if not names:
             raise UsageError("expected a GPU, such as gfx942 or MI300X")

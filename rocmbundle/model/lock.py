@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,9 @@ class Lock:
                 raise ValueError(f"larger than {_LARGEST >> 20} MiB")
             data = parse_toml(path)
             if typed(data["format"], int) > FORMAT:
-                raise LockError(f"{path} has format {data['format']}, from a newer rocmbundle. Upgrade it.")
+                raise LockError(
+                    f"{path} has format {data['format']}, from a newer rocmbundle. Upgrade rocmbundle."
+                )
             return cls._from_record(data)
 
     @property
@@ -87,15 +89,11 @@ class Lock:
         )
 
     def command_to_cover(self, asked: Recipe) -> str:
-        """Every word of it comes from the manifests, or is a number or a gfx name."""
-        components = ",".join(dict.fromkeys([*self.recipe.components, *asked.components]))
+        components = tuple(dict.fromkeys([*self.recipe.components, *asked.components]))
         lists = [each.gpus for each in (self.recipe, asked) if each.has_math]
         both = None if None in lists else sorted({gpu for each in lists for gpu in each or ()})
-        gpus = f" --gpu {describe(both)}" if lists else ""
-        return (
-            f"rocmbundle lock --rocm {asked.release} --distro {asked.distro} --os-libs {asked.os_libs} "
-            f"--component {components}{gpus}"
-        )
+        targets = None if both is None else tuple(both)
+        return replace(asked, components=components, gpus=targets).as_command("lock")
 
     def other_host_files(self, recipe: Recipe, taken: Mapping[str, str]) -> list[str]:
         """Those that differ from the locked ones. With fewer components, some may be absent."""

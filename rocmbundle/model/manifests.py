@@ -85,6 +85,13 @@ class Catalogue:
         return (name := self.component_of(soname)) is not None and self.components[name].is_math
 
     @cached_property
+    def is_unread(self) -> Callable[[str], bool]:
+        """A test for the data of math libraries, which is bundled with no look into it."""
+        is_data = matcher(f"{glob}/*" for each in self.components.values() for glob in each.data)
+        is_helper = matcher(glob for each in self.components.values() for glob in each.helpers)
+        return lambda path: is_data(path) and not is_helper(path)
+
+    @cached_property
     def _owners(self) -> dict[str, str]:
         return {
             name: c.name for c in self.components.values() for name in (*c.libraries, *c.optional_libraries)

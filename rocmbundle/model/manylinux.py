@@ -12,7 +12,7 @@ from pathlib import Path
 import auditwheel
 
 ARCHITECTURE = "x86_64"
-_DYNAMIC_LOADER = "ld-linux-x86-64.so.2"
+DYNAMIC_LOADER = "ld-linux-x86-64.so.2"
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def policies() -> tuple[Policy, ...]:
         Policy(
             glibc=tuple(map(int, entry["name"].split("_")[1:])),
             platforms=tuple(f"{name}_{ARCHITECTURE}" for name in (entry["name"], *entry["aliases"])),
-            libraries=frozenset([*entry["lib_whitelist"], _DYNAMIC_LOADER]),
+            libraries=frozenset([*entry["lib_whitelist"], DYNAMIC_LOADER]),
             versions={
                 name: frozenset(numbers) for name, numbers in entry["symbol_versions"][ARCHITECTURE].items()
             },

@@ -44,7 +44,7 @@ class Package:
         return {**self.identity(), **{key: value for key, value in extras.items() if value}}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     """A file of a package under one of its names."""
 
@@ -53,7 +53,7 @@ class Member:
     is_alias: bool  # whether this name is, or leads through, a symbolic link
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Found:
     """A library on this machine, with the licences and data that go with it, by their path in a bundle."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rocmbundle.model.gpus import Gpus
+from rocmbundle.model.gpus import Gpus, describe
 from rocmbundle.model.manifests import Component, catalogue
 from rocmbundle.model.package import Package
 from rocmbundle.model.records import typed
@@ -54,6 +55,18 @@ class Recipe:
             gpus=tuple(map(_target, typed(record["gpus"], list))) if "gpus" in record else None,
             aotriton=tuple(typed(each, str) for each in typed(record.get("aotriton", []), list)),
         )
+
+    def as_command(self, verb: str) -> str:
+        """The command that asks for it."""
+        options = {
+            "--rocm": self.release,
+            "--distro": self.distro,
+            "--os-libs": self.os_libs,
+            "--component": ",".join(self.components),
+            "--gpu": self.has_math and describe(self.gpus),
+        }
+        words = (word for flag, value in options.items() if value for word in (flag, str(value)))
+        return shlex.join(["rocmbundle", verb, *words])
 
     def to_record(self) -> dict[str, object]:
         return {

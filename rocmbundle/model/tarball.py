@@ -32,7 +32,9 @@ class Tarball:
         try:
             checksum = valid_checksum("sha256", digits.strip())
         except ValueError:
-            raise UsageError(f"the checksum of {file_name} is not 64 hexadecimal digits") from None
+            raise UsageError(
+                f"the checksum of {file_name} is not 64 hexadecimal digits, as sha256sum prints"
+            ) from None
         version = _VERSION.match(name[1])
         package = Package(AOTRITON, name[1], version[1] if version else "", file_name, 0, checksum)
         return cls(folder + slash, package)

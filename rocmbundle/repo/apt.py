@@ -17,7 +17,7 @@ _LIST = "main/binary-amd64/Packages"
 _SUFFIXES = (".gz", ".xz", ".zst", ".bz2", "")
 _ALGORITHMS = ("sha256", "sha512")
 _ARCHITECTURES = ("amd64", "all")
-_BLANK_LINE = re.compile(rb"\n[ \t]+\n")
+_BLANK_LINE = re.compile(rb"\n[ \t]+\n(?![ \t])")  # unless a description goes on after it
 _NAME = re.compile(rb"(?im)^Package:[ \t]*(\S+)")
 _NEEDED_FIELD = re.compile(rb"(?im)^(?:Package|Version|Architecture|Filename|Size|SHA256|SHA512):.*")
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-from rocmbundle.model.errors import AbsentError, RepositoryError, ServerError, TransferError
+from rocmbundle.model.errors import AbsentError, RepositoryError, ServerError, SignatureError, TransferError
 from rocmbundle.model.sources import Repository
 from rocmbundle.repo.apt import AptIndex, parse_release, summarize_packages
 from rocmbundle.repo.cache import Cache
@@ -66,6 +66,7 @@ class Discovery:
                 f"{suite}/InRelease": partial(self._in_release, folder, suite),
                 f"{suite}/Release": partial(self._release, folder, suite, fresh),
             }
+        stale: TransferError | None = None
         for path, probe in probes.items():
             try:
                 listing = probe(self.transfers.document(path, fresh=fresh))
@@ -73,8 +74,15 @@ class Discovery:
                 misses[path] = str(error)
             except FormatError as error:
                 misses[path] = f"{self.transfers.describe(path)} is not an index: {error}"
+            except SignatureError as error:
+                raise stale or error from None
             else:
-                return self._read_any(path, listing, fresh)
+                try:
+                    return self._read_any(path, listing, fresh)
+                except TransferError as error:
+                    stale = stale or error  # AMD's InRelease has lagged behind its Release for days
+        if stale:
+            raise stale
         return None
 
     def _repomd(self, folder: str, text: bytes) -> _Listing:
@@ -102,7 +110,7 @@ class Discovery:
         return _Listing(files, summarize_packages, as_index)
 
     def _read_any(self, origin: str, listing: _Listing, fresh: bool) -> Index:
-        """AMD's Packages.gz has lagged behind its InRelease for days, so each form gets its turn."""
+        """One form may be stale while another is not, so each gets its turn."""
         title = f"index of {origin.removesuffix('/repodata/repomd.xml').removesuffix('/InRelease')}"
 
         def download(file: IndexFile) -> Summary:

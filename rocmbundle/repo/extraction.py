@@ -63,11 +63,13 @@ def _store(
     """The number of each stored file by its first name, the first name behind every name, and the links."""
     stored: dict[str, int] = {}
     files: dict[str, str] = {}
-    links = {}
+    links: dict[str, str] = {}
     room = Budget(LARGEST_PACKAGE, f"it unpacks to more than {LARGEST_PACKAGE >> 30} GiB")
     for member in members:
         if isinstance(member, Link):
             links[member.name] = member.target
+        elif isinstance(member, HardLink) and member.target in links:
+            links[member.name] = links[member.target]
         elif isinstance(member, HardLink):
             if member.target not in files:
                 raise FormatError(f"its hard link {member.name} leads to no file")

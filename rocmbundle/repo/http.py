@@ -33,6 +33,7 @@ _FIRST_PAUSE = 0.5  # seconds; it doubles with each failure in a row
 _LONGEST_PAUSE = 60  # or a Retry-After could have us sleep for hours
 _TRIES, _TRIES_WHEN_BUSY = 4, 7  # in a row, without progress
 _MOST_TRIES = 50
+_SMALL_READ = 128 << 10
 _BUSY = (408, 429, 500, 502, 503, 504)
 
 
@@ -59,13 +60,21 @@ class _Adapter(HTTPAdapter):
         return host, {**pool, "ssl_context": self._tls} if host["scheme"] == "https" else pool
 
 
+class _Session(requests.Session):
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        """After a redirect requests lets .netrc replace a password that was given in the URL."""
+        leaves = self.should_strip_auth(response.request.url, prepared_request.url)  # type: ignore[no-untyped-call]
+        if leaves or not self.auth:
+            super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
+
+
 class HttpMirror:
     def __init__(self, url: SplitResult, option: str, stopped: threading.Event) -> None:
         # The credentials leave the URL here, so that no message or log of requests can show them.
         self._base = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl().rstrip("/")
         self._option = option
         self._stopped = stopped
-        self._session = requests.Session()
+        self._session = _Session()
         self._session.headers["Accept-Encoding"] = "identity"
         if url.username is not None:
             self._session.auth = requests.auth.HTTPBasicAuth(
@@ -110,8 +119,7 @@ class HttpMirror:
             surplus = start - _first_byte(response)  # a server may answer a range with the whole file
             if surplus < 0:
                 raise TransferError(f"{url} answered with another part than was asked for")
-            # Some servers label a .gz file as gzip-encoded, but its checksum is that of the packed bytes.
-            for chunk in response.raw.stream(READ_SIZE, decode_content=False):
+            for chunk in _chunks(response):
                 if surplus < len(chunk):
                     yield chunk[surplus:]
                 surplus = max(surplus - len(chunk), 0)
@@ -120,11 +128,13 @@ class HttpMirror:
         try:
             return self._session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:  # ValueError: a bad redirect
-            advice = (
-                "If a proxy or the mirror has its own certificate authority, name it in $REQUESTS_CA_BUNDLE."
-                if isinstance(error, requests.exceptions.SSLError)
-                else f"Check the network and $HTTPS_PROXY, or name a mirror or a folder with {self._option}."
-            )
+            advice = f"Check the network and $HTTPS_PROXY, or name a mirror or a folder with {self._option}."
+            if "WRONG_VERSION_NUMBER" in str(error):
+                advice = (
+                    "That port, or the proxy's, does not speak TLS. Check the port, and http:// or https://."
+                )
+            elif isinstance(error, requests.exceptions.SSLError):
+                advice = "If a proxy or the mirror has its own authority, name it in $REQUESTS_CA_BUNDLE."
             verdict = RepositoryError(f"cannot reach {url}: {_root_cause(error)}\n{advice}")
             raise _SetbackError(verdict) from None
 
@@ -148,6 +158,22 @@ class HttpMirror:
                 raise verdict
             asked = re.fullmatch(r"[0-9]{1,9}", response.headers.get("Retry-After", "").strip())
             raise _SetbackError(verdict, _TRIES_WHEN_BUSY, int(asked[0]) if asked else 0)
+
+
+def _chunks(response: requests.Response) -> Generator[bytes]:
+    """A read that times out loses what it had, so reads are small. They are passed on in larger chunks."""
+    held: list[bytes] = []
+    try:
+        # Some servers label a .gz file as gzip-encoded, but its checksum is that of the packed bytes.
+        for piece in response.raw.stream(_SMALL_READ, decode_content=False):
+            held.append(piece)
+            if len(held) * _SMALL_READ >= READ_SIZE:
+                yield b"".join(held)
+                held.clear()
+    except (OSError, urllib3.exceptions.HTTPError):
+        yield b"".join(held)
+        raise
+    yield b"".join(held)
 
 
 def _first_byte(response: requests.Response) -> int:

@@ -41,7 +41,10 @@ class FolderMirror:
         except (FileNotFoundError, NotADirectoryError):
             raise AbsentError(f"{self.describe(path)} does not exist") from None
         except OSError as error:
-            raise RepositoryError(f"cannot read {self.describe(path)}: {error.strerror}") from None
+            raise RepositoryError(
+                f"cannot read {self.describe(path)}: {error.strerror}\n"
+                "Check its permissions, or name another mirror."
+            ) from None
 
     def close(self) -> None:
         pass

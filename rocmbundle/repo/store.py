@@ -62,7 +62,7 @@ def unpack(
                 partial.rename(folder)
             finally:
                 _remove(partial)
-    is_wanted = matcher(keep)
+    is_wanted = bool if set(keep) == set(listing.keep) else matcher(keep)
     files = {
         name: Member(folder / str(number), listing.executables[number], name in listing.aliases)
         for name, number in {**listing.names, **listing.aliases}.items()

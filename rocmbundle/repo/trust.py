@@ -25,7 +25,10 @@ def read_key_files(paths: Iterable[str]) -> list[Key]:
             with open(path, "rb") as file:
                 keys += parse_keys(file.read(LARGEST_DOCUMENT))
         except (OSError, FormatError) as error:
-            raise UsageError(f"--key {path}: {getattr(error, 'strerror', error)}") from None
+            raise UsageError(
+                f"--key {path}: {getattr(error, 'strerror', error)}\n"
+                "Name the file of a public key, here or in $ROCMBUNDLE_KEY."
+            ) from None
     return keys
 
 
@@ -55,7 +58,10 @@ class Trust:
             if signed.is_signed_by(key):
                 return key.fingerprint
         if any(map(signed.claims, keys)):
-            raise BadSignatureError(f"{where} does not match its signature: it was changed after signing.")
+            raise BadSignatureError(
+                f"{where} does not match its signature: it was changed after signing.\n"
+                "Try again later, or use another mirror."
+            )
         raise SignatureError(f"{where} {_UNTRUSTED}: {', '.join(signed.issuers)}\n{trouble}{_ADD_KEY}")
 
     def check_signer(self, fingerprint: str | None, what: str) -> None:

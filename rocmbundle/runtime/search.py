@@ -61,8 +61,13 @@ class Search:
             remedy = f"Correct ${FORCED_ROOT}, or unset it to search the usual places."
         else:
             option = f" --rocm {self.release}" if self.release else ""
-            remedy = f"Run `rocmbundle fetch{option}`, or point $ROCM_PATH at a ROCm install."
+            holder = " with the --component that holds that" if self._is_lacking_files else ""
+            remedy = f"Run `rocmbundle fetch{option}`{holder}, or point $ROCM_PATH at a ROCm install."
         raise RootNotFoundError(f"found no {wanted}:\n{self.explain()}\n{remedy}")
+
+    @property
+    def _is_lacking_files(self) -> bool:
+        return any(verdict.startswith("lacks ") for _, verdict in self.verdicts)
 
     def _misfit(self, root: Root) -> str | None:
         if not os.path.isdir(root.folder):
@@ -86,8 +91,8 @@ def resolve(
       1. third_party/rocm, beside `anchor` (a module's __file__) or else in the project folder
       2. $ROCM_PATH
       3. /opt/rocm
-      4. $ROCM_HOME, $HIP_PATH, /opt/rocm-X.Y.Z, /opt/rocm/core-X.Y, AMD's SDK wheel, $CONDA_PREFIX, /usr,
-         and the prefix of the hipcc on $PATH
+      4. $ROCM_HOME, $HIP_PATH, /opt/rocm-X.Y.Z, /opt/rocm/core-X.Y, the wheels of `pack`, AMD's SDK wheel,
+         $CONDA_PREFIX, /usr, and the prefix of the hipcc on $PATH
     $ROCMBUNDLE_ROOT replaces the whole list. A miss raises RootNotFoundError, which says why each place lost.
     """
     return Search(anchor=anchor, release=None if rocm is None else Release.parse(rocm), need=need).result()

@@ -43,10 +43,10 @@ def choose_components(
         if known.component_of(library) in names:
             raise UsageError(
                 f"{library} is excluded, yet its component {known.component_of(library)} would be bundled. "
-                "Narrow --exclude, or name the components that you want with --component."
+                "Narrow --exclude, or name only the other components, as in --component lld."
             )
     if not extra and (left_out := ",".join(name for name in known.default if name not in names)):
-        log.info("Leaving out what the wheel does not link to. To have it, pass --component %s.", left_out)
+        log.info("Leaving out what the wheel does not link to.\nTo have it, pass --component %s.", left_out)
     return components
 
 

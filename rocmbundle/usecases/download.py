@@ -15,6 +15,7 @@ from rocmbundle.bundle.plan import Plan, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
 from rocmbundle.model.errors import listing
 from rocmbundle.model.lock import Lock
+from rocmbundle.model.manifests import catalogue
 from rocmbundle.model.options import Options
 from rocmbundle.model.package import Package
 from rocmbundle.model.progress import Progress
@@ -115,8 +116,14 @@ def _download_root(client: Client, order: Order, folder: Path) -> list[Unpacked]
 
 
 def _assemble_root(folder: Path, packages: Sequence[Unpacked], release: Release) -> None:
-    """Lay out links to the cached files, so that packages are read just like an installed root."""
-    files = {name: member.source for each in packages for name, member in each.files.items()}
+    """Lay out links to the cached files, so that packages are read just like an installed root.
+
+    The math libraries' data is left out: it may be many thousand files, and the supply lists them.
+    """
+    is_unread = catalogue().is_unread
+    files = {
+        name: member.source for each in packages for name, member in each.files.items() if not is_unread(name)
+    }
     # All folders first: no name can then be made to pass through a link.
     for parent in {(folder / name).parent for name in (*files, ".info/version")}:
         parent.mkdir(parents=True, exist_ok=True)

@@ -53,6 +53,10 @@ def fill(folder: Path, order: Order, lock: Lock | None, settings: Settings, prog
     from rocmbundle.usecases.download import downloaded_plan  # takes longer than finding it already there
 
     check_replaceable(folder)
+    if (held := Description.read(folder)) and held.recipe != order.recipe:
+        log.info(
+            "Replacing the bundle in %s, which is that of `%s`.", folder, held.recipe.as_command("fetch")
+        )
     with downloaded_plan(order, settings, lock, progress) as (_, plan):
         write_folder(plan, folder)
     size = format_size(sum(file.content.size for file in plan.files.values()))

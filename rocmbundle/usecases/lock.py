@@ -80,10 +80,11 @@ def _write(new: Lock, settings: Settings) -> None:
 
 
 def _check(lock: Lock, order: Order, settings: Settings, progress: Progress) -> None:
-    findings = lock.differences(order.recipe, exact=True) or _changes(lock, order, settings, progress)
-    if findings:
+    differences = lock.differences(order.recipe, exact=True)
+    if findings := differences or _changes(lock, order, settings, progress):
+        remedy = f"To lock that, run `{order.recipe.as_command('lock')}`." if differences else RELOCK
         lines = listing([finding.replace("\n", "\n  ") for finding in findings], most=30)
-        raise LockError(f"{settings.lock_path} is stale:\n{lines}\n{RELOCK}")
+        raise LockError(f"{settings.lock_path} is stale:\n{lines}\n{remedy}")
     log.info("The lock fits the settings." if settings.options.offline else "The lock is up to date.")
 
 

@@ -68,6 +68,7 @@ def pack(
     """
     project, settings = project_name(name), Settings.current(options, PackOptions)
     components = catalogue().expand(asked_components(settings.named_components) or catalogue().default)
+    settings.warn_of_idle_options(components)
     with (
         planned_bundle(Choice(components, (), settings), progress) as plan,
         tempfile.TemporaryFile(prefix="rocmbundle-") as scratch,
@@ -102,7 +103,7 @@ class _Packer:
     ) -> None:
         if plan.recipe.release is None:
             raise BundleError(
-                "that ROCm does not tell its release, which is the wheels' version. Pass --rocm."
+                "the installed ROCm does not tell its release, which is the wheels' version. Pass --rocm."
             )
         self._project, self._plan, self._archive = project, plan, archive
         self._version = str(plan.recipe.release.exact())
@@ -156,7 +157,9 @@ class _Packer:
                 metadata = parts.metadata(part, spread, self._version, extras)
                 self._write_part(part, f"{stem}.dist-info", metadata, scratch, archive)
                 if archive.size > self._limit:
-                    raise WheelError(f"{paths[-1].name} would be {archive.size:,} bytes. Raise --max-size.")
+                    raise WheelError(
+                        f"{paths[-1].name} would be {archive.size:,} bytes. Raise --max-size above that."
+                    )
         return paths
 
     def _write_part(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import posixpath
+import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,24 +57,26 @@ class Report:
         )
         return cls(output, archive.size, tuple(rows), tuple(removed))
 
-    def table(self) -> str:
-        """Each file that is added, changed or removed. The others share one row."""
-        same = [row for row in self.files if row.reason == UNCHANGED]
-        others = Row(
-            f"{len(same):,} other files",
-            sum(row.size for row in same),
-            sum(row.packed_size for row in same),
-            "the wheel",
-            UNCHANGED,
-        )
-        rows = [*(row for row in self.files if row.reason != UNCHANGED), others]
+    def table(self, width: int | None = None) -> str:
+        """Each file that is added, changed or removed. The others share one row.
+
+        If that is wider than `width`, the files go under headings that tell their folder, source and reason.
+        """
+        rows = [row for row in self.files if row.reason != UNCHANGED]
+        if same := [row for row in self.files if row.reason == UNCHANGED]:
+            sizes = sum(row.size for row in same), sum(row.packed_size for row in same)
+            rows.append(
+                Row(f"{len(same):,} other file{'s' * (len(same) > 1)}", *sizes, "the wheel", UNCHANGED)
+            )
         lines = [
-            ("Size", "Packed", "File", "Why", "From"),
             *((format_size(r.size), format_size(r.packed_size), r.path, r.reason, r.source) for r in rows),
             *(("", "removed", row.path, row.reason, row.source) for row in self.removed),
         ]
+        text = _aligned([("Size", "Packed", "File", "Why", "From"), *lines])
+        if width and max(map(len, text.splitlines())) > width:
+            text = _under_headings(lines, width)
         total = format_size(sum(row.size for row in self.files))
-        return f"{_aligned(lines)}\n\n{self.wheel}: {format_size(self.size)}, {total} when installed"
+        return f"{text}\n\n{self.wheel}:\n{format_size(self.size)}, and {total} when installed"
 
     def largest(self) -> str:
         """What takes the room. Small files count together with those that are there for the same reason."""
@@ -88,9 +92,26 @@ class Report:
         )
 
 
+def _under_headings(lines: Iterable[tuple[str, ...]], width: int) -> str:
+    groups = defaultdict(list)
+    for size, packed, *texts in lines:
+        path, reason, source = map(_printable, texts)
+        folder, name = posixpath.split(path)
+        heading = f"{folder}{'/: ' * bool(folder)}{reason}, from {source}"
+        groups[heading].append(f"{size:>10}{packed:>10}  {name}")
+    result = [f"{'Size':>10}{'Packed':>10}  File"]
+    for heading, rows in groups.items():
+        result += [*textwrap.wrap(heading, width, break_long_words=False, break_on_hyphens=False), *rows]
+    return "\n".join(result)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
 def _aligned(rows: Iterable[tuple[str, ...]]) -> str:
     """Two columns of figures, then text."""
-    cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    cells = [list(map(_printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(

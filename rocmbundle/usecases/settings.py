@@ -114,11 +114,17 @@ class Settings:
         chosen = tuple(components) or catalogue().expand(self.named_components or catalogue().default)
         os_libs = options.os_libs or build.distro.os_libs
         tarballs = self.tarballs(chosen)
-        if options.aotriton and not (tarballs or components):
-            log.warning("--aotriton plays no part without --component aotriton.")
+        if not components:
+            self.warn_of_idle_options(chosen)
         packages = [each.package for each in tarballs]
         recipe = Recipe.of(build.release, build.distro.name, os_libs, chosen, self.gpus, packages)
         return Order(build, chosen, self.gpus, recipe, tarballs)
+
+    def warn_of_idle_options(self, components: Sequence[Component]) -> None:
+        if self.options.aotriton and not self.tarballs(components):
+            log.warning("--aotriton plays no part without --component aotriton.")
+        if self.options.gpu and not any(component.is_math for component in components):
+            log.info("--gpu plays no part, since only the math libraries have data for each GPU.")
 
     def tarballs(self, components: Sequence[Component]) -> tuple[Tarball, ...]:
         """Those that these components and the GPUs need."""

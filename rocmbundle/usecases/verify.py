@@ -39,6 +39,8 @@ def verify(path: StrPath, *, exclude: Words | None = None) -> tuple[Check, ...]:
 def examine(path: StrPath, exclude: Words | None) -> tuple[Check, ...]:
     excluded = gather_options(Path(project_folder()), os.environ, exclude=exclude).exclude
     target = Path(os.path.expanduser(path))
+    if any(target.glob("*.whl")):
+        return (problem("input", f"{path} is a folder of wheels", f"Name the wheels: {target / '*.whl'}"),)
     try:
         with explaining_os_errors(f"verify {path}"):
             return (

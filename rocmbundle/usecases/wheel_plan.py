@@ -31,7 +31,7 @@ from rocmbundle.usecases.origins import origins_of
 from rocmbundle.usecases.root_choice import Choice, fitting_release, planned_bundle
 from rocmbundle.usecases.settings import Settings
 from rocmbundle.wheel import sbom, scripts, shared, tags
-from rocmbundle.wheel.injection import inject_activation, runtime_files
+from rocmbundle.wheel.injection import inject_activation, runtime_files, source_of_bytecode
 from rocmbundle.wheel.packages import Placement, graft_folder, place_bundle
 from rocmbundle.wheel.reader import Wheel, installed_path, lands_elsewhere
 from rocmbundle.wheel.scan import Scanned
@@ -178,7 +178,9 @@ def _add_requirement(
 ) -> None:
     project = choice.settings.options.shared or ""
     if release is None:
-        raise UsageError("this ROCm does not tell its release, which the wheel must require. Pass --rocm.")
+        raise UsageError(
+            "the installed ROCm does not tell its release, which the wheel must require. Pass --rocm."
+        )
     plan.bundle_folder = shared.bundle_folder(project)
     plan.requirement = shared.requirement(project, release, choice.components, choice.settings.gpus.targets)
     if plan.requirement not in wheel.headers("METADATA").get_all("Requires-Dist", []):
@@ -213,8 +215,11 @@ def _add_rocm(
             "Leave them out of the build, or choose another package with --package."
         )
     for name, package in placement.callers.items():
-        text = inject_activation(wheel.read(name), name, package)
+        text = inject_activation(wheel.read(name), f"{name} in {wheel.path.name}", package)
         files[name] = PlannedFile(Content.of_bytes(text), "activates ROCm")
+    stale = [name for name in wheel.members if source_of_bytecode(name) in placement.callers]
+    plan.removed |= dict.fromkeys(stale, "compiled before ROCm's activation was added")
+    wheel.forget(stale)
     plan.files |= files
 
 
@@ -247,6 +252,6 @@ def _add_linkage(
             plan.files[script] = PlannedFile(Content.of_bytes(text), f"starts {binary.path}", is_program=True)
     if stranded:
         raise WheelError(
-            "these are installed outside site-packages, out of reach of the wheel's libraries:\n"
+            f"{wheel.path} installs these outside site-packages, out of reach of its libraries:\n"
             f"{listing(stranded)}\nMove them, and the libraries that they need, into a package."
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import posixpath
+import re
 import tokenize
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +18,7 @@ from rocmbundle.runtime.places import BUNDLE_POINTER
 RUNTIME_PACKAGE = "_rocmbundle"
 POINTER = f"/{RUNTIME_PACKAGE}/{BUNDLE_POINTER}"  # after a package's path, it tells that it has the module
 _CALL = f"{RUNTIME_PACKAGE} import activate_bundle as _activate_rocm; _activate_rocm()  # added by rocmbundle"
+_BYTECODE = re.compile(r"(.*/)?__pycache__/([^./]+)\.[^/]*\.pyc")
 _LAYOUT_TOKENS = (tokenize.ENCODING, tokenize.COMMENT, tokenize.NL)
 
 
@@ -48,6 +50,12 @@ def inject_activation(source: bytes, label: str, package: str = "") -> bytes:
     if before and not before.endswith((b"\n", b"\r")):
         before += newline
     return source[: len(source) - len(body)] + before + f"from {package}.{_CALL}".encode() + newline + after
+
+
+def source_of_bytecode(path: str) -> str | None:
+    """Python may take a cached .pyc with no look at its source."""
+    match = _BYTECODE.fullmatch(path)
+    return match and f"{match[1] or ''}{match[2]}.py"
 
 
 def _preamble_length(lines: list[bytes]) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -12,9 +13,13 @@ from packaging.utils import canonicalize_name
 
 from rocmbundle.model.errors import WheelError, unknown_name
 from rocmbundle.model.options import Options
+from rocmbundle.wheel.injection import RUNTIME_PACKAGE
 from rocmbundle.wheel.reader import Wheel, lands_elsewhere
 from rocmbundle.wheel.triton import uses_triton
 
+log = logging.getLogger(__name__)
+
+_EXTENSION = re.compile(r"(?:\.[^./]+)?\.so$")
 _NAMESPACE = re.compile(rb"\b(?:extend_path|declare_namespace)\(")
 
 
@@ -50,6 +55,7 @@ def place_bundle(
     links_outside = any(not (_outermost(path, packages) or lands_elsewhere(path)) for path in linked_paths)
     # Beside packages, a folder with no __init__.py more likely holds examples than a namespace.
     modules = [path for path in names if _is_plain_module(path) and not (packages and "/" in path)]
+    sources = _imported_sources(names)
     if options.package is not None:
         holder = package_folder(options.package)
         if holder not in packages:
@@ -63,17 +69,32 @@ def place_bundle(
 
     wanted = {holder, *(outermost if needs_activation else linking)} & packages
     activators = sorted({*wanted, *(earlier.activators if earlier else ())})
-    callers = {names[path]: "" for package in activators if (path := f"{package}/__init__.py") in names}
-    if options.inject and modules and (needs_activation or links_outside):
+    callers = {names[path]: "" for package in activators if (path := f"{package}/__init__.py") in sources}
+    if options.inject and not sources.isdisjoint(modules) and (needs_activation or links_outside):
         private = f"_{wheel.name.project.replace('-', '_')}_rocm"
         activators.append(private)
-        callers |= {names[path]: private for path in modules}
+        callers |= {names[path]: private for path in modules if path in sources}
     if options.inject and needs_activation and not callers:
         raise WheelError(
-            f"{wheel.path} has no __init__.py or plain module, so nothing would activate its ROCm.\n"
+            f"{wheel.path} has no __init__.py or module that is not compiled, so nothing would activate "
+            "its ROCm.\n"
             "Add one, or pass --no-inject and point $TRITON_HIP_LLD_PATH and the like at the bundle yourself."
         )
+    for package in sorted(wanted) if options.inject else ():
+        if f"{package}/__init__.py" not in sources:
+            log.warning(
+                "%s has a compiled __init__, so ROCm is not activated for it.\n"
+                "Leave that file uncompiled, or call activate() of its module %s in it.",
+                package,
+                RUNTIME_PACKAGE,
+            )
     return Placement(holder, tuple(activators), callers if options.inject else {})
+
+
+def _imported_sources(paths: Collection[str]) -> set[str]:
+    """Python passes over a source that has an extension of its name beside it, as mypyc leaves them."""
+    compiled = {_EXTENSION.sub(".py", path) for path in paths if path.endswith(".so")}
+    return {path for path in paths if path.endswith(".py")} - compiled
 
 
 def _is_named(path: str, wheel: Wheel) -> bool:

@@ -14,7 +14,7 @@ from zipfile import ZipInfo
 
 from rocmbundle.elf.offload import COMPRESSED_MAGIC, PLAIN_MAGIC
 from rocmbundle.elf.reader import Elf, read_elf
-from rocmbundle.model.content import Digest
+from rocmbundle.model.content import WORTH_A_THREAD, Digest
 from rocmbundle.model.errors import WheelError, listing
 from rocmbundle.model.progress import Advance
 from rocmbundle.runtime.elf.layout import MAGIC
@@ -23,8 +23,6 @@ from rocmbundle.wheel.record import ALGORITHMS, format_hash, parse_record
 
 # RECORD is written anew, and a signature of the old one would no longer hold.
 UNRECORDED = ("RECORD", "RECORD.jws", "RECORD.p7s")
-# Below this size, handing a member to a thread costs more than reading it.
-_WORTH_A_THREAD = 128 << 10
 RECORD_REMEDY = "Build it again. If it was changed on purpose, unzip it and run `wheel pack` on the folder."
 
 # Where to write a member that starts with these bytes, if anywhere.
@@ -85,7 +83,7 @@ def _scan(
         info = infos[number]
         return _scan_member(wheel, info, record.get(info.filename, ""), place, advance)
 
-    large = [number for number, info in enumerate(infos) if info.file_size >= _WORTH_A_THREAD]
+    large = [number for number, info in enumerate(infos) if info.file_size >= WORTH_A_THREAD]
     futures = {
         number: pool.submit(scan, number) for number in sorted(large, key=lambda n: -infos[n].file_size)
     }

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from rocmbundle.elf.reader import Elf
 from rocmbundle.model.errors import WheelError, listing, unknown_name
-from rocmbundle.model.manylinux import ARCHITECTURE, Policy, glibc_of, policies, stays_on_host
+from rocmbundle.model.manylinux import ARCHITECTURE, DYNAMIC_LOADER, Policy, glibc_of, policies, stays_on_host
 from rocmbundle.model.options import Options
 from rocmbundle.runtime.errors import UsageError
 from rocmbundle.wheel.name import WheelName
@@ -38,7 +38,7 @@ def choose_platforms(
     We add none that is older than the wheel's author has claimed.
     """
     if not options.disable_isa_ext_check:
-        _check_processors(own, bundled)
+        _check_processors(file_name, own, bundled)
     tags = WheelName.parse(file_name).tags
     binaries = {**bundled, **own}
     asked = _asked_policy(options)
@@ -88,7 +88,7 @@ def _asked_policy(options: Options) -> Policy | None:
     )
 
 
-def _check_processors(own: Mapping[str, Elf], bundled: Mapping[str, Elf]) -> None:
+def _check_processors(file_name: str, own: Mapping[str, Elf], bundled: Mapping[str, Elf]) -> None:
     """No tag can promise more than plain x86-64. ROCm itself is exempt: its GPUs need a newer processor."""
 
     def demands(binaries: Mapping[str, Elf]) -> list[str]:
@@ -98,7 +98,7 @@ def _check_processors(own: Mapping[str, Elf], bundled: Mapping[str, Elf]) -> Non
 
     if found := demands(own):
         raise WheelError(
-            f"no manylinux tag allows these instruction sets:\n{listing(found)}\n"
+            f"no manylinux tag allows these instruction sets of {file_name}:\n{listing(found)}\n"
             "Build for plain x86-64, or pass --disable-isa-ext-check."
         )
     if found := demands(bundled):
@@ -110,7 +110,9 @@ def breaches(policy: Policy, binaries: Mapping[str, Elf]) -> Iterator[str]:
         for library in filter(stays_on_host, elf.needed):
             if library not in policy.libraries:
                 yield f"{path} needs {library}"
-            versions = elf.needed_versions.get(library, ())
+            versions = elf.needed_versions.get(library, frozenset())
+            if library == DYNAMIC_LOADER:
+                versions -= {"GLIBC_PRIVATE"}  # auditwheel lets it pass
             banned = policy.banned_symbols.get(library, frozenset()) & elf.undefined_symbols
             for name in (*(version for version in versions if not policy.allows_version(version)), *banned):
                 yield f"{path} needs {name} of {library}"
