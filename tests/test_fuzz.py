@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import os
 import random
 import struct
@@ -9,6 +10,7 @@ import tarfile
 import time
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from rocmbundle.elf.offload import gpu_targets
 from rocmbundle.elf.reader import read_elf
 from rocmbundle.model.lock import Lock
 from rocmbundle.repo import apt, deb, rpm, tar, yum
+from rocmbundle.repo.decompression import decompressed
 from rocmbundle.repo.members import File
 from rocmbundle.repo.rpm_header import read_header
 from rocmbundle.repo.streams import FormatError, Reader
@@ -29,6 +32,7 @@ from rocmbundle.runtime.library import Library
 from rocmbundle.wheel.reader import open_wheel
 from standin import repository, tiny
 from standin.apt import deb_bytes
+from standin.repository import HardLink, Link
 
 ROUNDS = 200
 EXTREMES = [
@@ -105,6 +109,28 @@ def rpm_case(hip, stand_in):
         read_all(rpm.read_members(read_header(reader), reader))
 
     return min(stand_in.glob("amd/rocm/el8/6.2/main/hip-runtime-amd-6*.rpm")).read_bytes(), parse
+
+
+def cpio_case(hip, stand_in, format="V4"):
+    """Compression would let no damage through to it."""
+    files = {"opt/a": b"data", "opt/b": Link("a"), **dict.fromkeys(["opt/c", "opt/d"], HardLink(b"x", "one"))}
+    reader = Reader([replace(hip_package(), compression="NONE", members=files, format=format).to_bytes()])
+    header = read_header(reader)
+    return b"".join(reader.rest()), lambda data: read_all(rpm.read_members(header, Reader([data])))
+
+
+def stripped_cpio_case(hip, stand_in):
+    return cpio_case(hip, stand_in, "V6")
+
+
+def xz_case(hip, stand_in):
+    return lzma.compress(b"text " * 50, preset=0) * 2, lambda data: list(decompressed([data]))
+
+
+def release_case(hip, stand_in):
+    return (stand_in / "amd/rocm/apt/6.2/dists/jammy/Release").read_bytes(), lambda data: apt.parse_release(
+        data, ""
+    )
 
 
 def deb_case(hip, stand_in):
