@@ -285,3 +285,29 @@ def test_a_compiler_and_the_data_of_a_math_library_go_together():
     assert {*math.data("rocblas", "gfx942"), "lib/rocfft/1.0.28/rocfft_rtc_helper", "bin/hipcc"} <= {
         *files_of(root)
     }
+
+
+def test_data_that_shares_a_file_in_the_cache_comes_out_whole_under_every_name(tmp_path):
+    rpms = tiny.rocm_packages("6.2.0", with_math=True)
+    files = {f"lib/rocblas/library/{size}_gfx942.co": os.urandom(size) for size in (0, 1, 5000, 1_500_000)}
+    links = {
+        "lib/rocblas/alias.co": "library/5000_gfx942.co",
+        "include/rocblas/x.h": "../../lib/rocblas/alias.co",
+    }
+    members = files | {name: repository.Link(target) for name, target in links.items()}
+    package_named(rpms, "rocblas").members |= {
+        f"opt/rocm-6.2.0/{name}": each for name, each in members.items()
+    }
+    options = {"rocm": "6.2", "component": "rocblas,headers", "mirror": mirror_of(rpms, tmp_path)}
+    files |= dict.fromkeys(links, files["lib/rocblas/library/5000_gfx942.co"])
+
+    cold = rocmbundle.fetch(dest="cold", **options)
+    largest = max(tmp_path.glob("cache/*/packages/*/*/data"), key=os.path.getsize)
+    largest.write_bytes(largest.read_bytes()[::-1])
+
+    for root in (
+        cold,
+        rocmbundle.fetch(dest="after damage", **options),
+        rocmbundle.fetch(dest="warm", **options),
+    ):
+        assert {name: (root.path / name).read_bytes() for name in files} == files

@@ -62,7 +62,9 @@ def extracted(data, keep, folder):
 
     listing = extract(open_package, keep, folder)
     names = {**listing.names, **listing.aliases}
-    return {name: (folder / str(number)).read_bytes() for name, number in names.items()}, len(passes)
+    return {name: (folder / listing.places[number][0]).read_bytes() for name, number in names.items()}, len(
+        passes
+    )
 
 
 def cpio(*names, magic=b"070701"):

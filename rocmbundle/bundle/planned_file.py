@@ -23,7 +23,7 @@ class PlannedFile:
 
     @classmethod
     def copy_of(cls, found: Found, reason: str) -> PlannedFile:
-        return cls(Content.of_file(found.source), reason, found.source, found.package)
+        return cls(Content.of_span(found.source, found.span), reason, found.source, found.package)
 
     @property
     def is_executable(self) -> bool:

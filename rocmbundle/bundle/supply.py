@@ -48,10 +48,10 @@ class Supply:
 
     def unread_data(self, component: Component) -> Iterator[tuple[str, Found]]:
         """What a download has of that, by path. It is not laid out in the root."""
-        folders, is_unread = tuple(f"{glob}/" for glob in component.data), catalogue().is_unread
+        folders = tuple(f"{glob}/" for glob in component.data)
         for path, member in self.members.items() if folders else ():
-            if path.startswith(folders) and is_unread(path):
-                yield path, Found(member.source, self.owners[path])
+            if member.span and path.startswith(folders):
+                yield path, Found(member.source, self.owners[path], span=member.span)
 
     def find_foreign(self, needs: list[Need]) -> dict[str, Found]:
         """Libraries that are not ROCm's: from the root when it has them, as a bundle or conda does."""

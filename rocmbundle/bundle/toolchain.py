@@ -32,9 +32,9 @@ def plan_toolchain(supply: Supply, components: Sequence[Component], placed: Mapp
     if not any(component.tree for component in components):
         return toolchain
     is_in_tree = matcher(glob for component in components for glob in component.tree)
-    members = supply.members
+    members = {name: member for name, member in supply.members.items() if not member.span}
     names = {path: os.path.relpath(source, supply.root.folder) for path, source in placed.items()}
-    origins = {path: members.get(name) or members[path] for path, name in names.items()}  # else unread data
+    origins = {path: members[name] for path, name in names.items() if name in members}
     by_rank = sorted(origins, key=lambda path: (origins[path].is_alias, path), reverse=True)
     homes = {origins[path].source: path for path in by_rank}
     # A file's own name comes before its aliases, so that a program keeps its real path.

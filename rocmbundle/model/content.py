@@ -25,6 +25,12 @@ class Content:
     source: Path | None
     size: int
     patches: tuple[Patch, ...] = ()
+    offset: int = 0  # where it starts in the source
+
+    @classmethod
+    def of_span(cls, source: Path, span: tuple[int, int] | None) -> Content:
+        """With no offset and size, the whole file."""
+        return cls(source, span[1], offset=span[0]) if span else cls.of_file(source)
 
     @classmethod
     def of_file(cls, source: Path, patches: tuple[Patch, ...] = ()) -> Content:
@@ -42,7 +48,7 @@ class Content:
 
         def read(start: int, size: int) -> bytearray:
             data = bytearray(size)
-            os.preadv(descriptor, [data], start)
+            os.preadv(descriptor, [data], self.offset + start)
             for offset, patch in self.patches:
                 low, high = max(offset, start), min(offset + len(patch), start + size)
                 if low < high:

@@ -86,10 +86,11 @@ class Catalogue:
 
     @cached_property
     def is_unread(self) -> Callable[[str], bool]:
-        """A test for the data of math libraries, which is bundled with no look into it."""
-        is_data = matcher(f"{glob}/*" for each in self.components.values() for glob in each.data)
-        is_helper = matcher(glob for each in self.components.values() for glob in each.helpers)
-        return lambda path: is_data(path) and not is_helper(path)
+        """A test for the data of math libraries under any prefix. It is bundled with no look into it."""
+        folders = (re.escape(f"/{glob}/") for each in self.components.values() for glob in each.data)
+        helpers = tuple(glob.rpartition("*")[2] for each in self.components.values() for glob in each.helpers)
+        below_data = re.compile("|".join(folders))
+        return lambda path: bool(below_data.search(f"/{path}")) and not path.endswith(helpers)
 
     @cached_property
     def _owners(self) -> dict[str, str]:

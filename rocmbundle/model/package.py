@@ -51,6 +51,7 @@ class Member:
     source: Path  # the same for all names of one file
     executable: bool
     is_alias: bool  # whether this name is, or leads through, a symbolic link
+    span: tuple[int, int] | None = None  # its offset and size, if it shares that file with others
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,7 @@ class Found:
     source: Path
     package: Package | None = None
     companions: Mapping[str, Found] = field(default_factory=dict)
+    span: tuple[int, int] | None = None  # as in a Member
 
 
 def valid_checksum(algorithm: str, digits: str) -> str:

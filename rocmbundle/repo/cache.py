@@ -20,7 +20,7 @@ from rocmbundle.model.package import Package
 from rocmbundle.repo.sealed import read_sealed, write_sealed
 from rocmbundle.repo.summary import Summary
 
-_LAYOUT = "v2"
+_LAYOUT = "v3"
 # All that any layout has had. The folder may be one that holds other things too.
 _OURS = re.compile(r"v\d+/(bundles|indexes|locks|packages|pieces|pins)/\.?[0-9a-f]{64}(\.partial)?")
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 import deflate
 
-from rocmbundle.model.manifests import matcher
+from rocmbundle.model.content import READ_SIZE
+from rocmbundle.model.manifests import catalogue, matcher
 from rocmbundle.repo.links import wanted_aliases
 from rocmbundle.repo.members import LARGEST_PACKAGE, Budget, Entry, File, HardLink, Link
 from rocmbundle.repo.streams import FormatError
+
+DATA = "data"
 
 # Gives the key that signed the package, if that is known, and its members. It raises unless all was well.
 OpenPackage = Callable[[], AbstractContextManager[tuple[str | None, Iterator[Entry]]]]
@@ -27,8 +31,9 @@ class Listing:
     signed_as: str | None = None  # the name and version that the signature covers
     names: dict[str, int] = field(default_factory=dict)
     aliases: dict[str, int] = field(default_factory=dict)
-    executables: list[bool] = field(default_factory=list)
-    crcs: list[int] = field(default_factory=list)
+    # By number: the stored file, the offset in it, the size and the execute bit.
+    places: list[tuple[str, int, int, bool]] = field(default_factory=list)
+    crcs: dict[str, int] = field(default_factory=dict)  # of each stored file
 
 
 def extract(open_package: OpenPackage, keep: Sequence[str], folder: Path) -> Listing:
@@ -42,8 +47,8 @@ def extract(open_package: OpenPackage, keep: Sequence[str], folder: Path) -> Lis
 
     while True:
         listing = Listing(list(keep))
-        with open_package() as (listing.signed_by, members):
-            stored, files, links = _store(members, is_needed, listing, folder)
+        with open_package() as (listing.signed_by, members), (folder / DATA).open("wb", READ_SIZE) as data:
+            stored, files, links = _store(members, is_needed, listing, data)
         names = {name: first for name, first in files.items() if is_wanted(name)}
         aliases = {
             name: files[target] for name, target in wanted_aliases(files, links, is_wanted, tops).items()
@@ -58,7 +63,7 @@ def extract(open_package: OpenPackage, keep: Sequence[str], folder: Path) -> Lis
 
 
 def _store(
-    members: Iterable[Entry], is_wanted: Callable[[str], bool], listing: Listing, folder: Path
+    members: Iterable[Entry], is_wanted: Callable[[str], bool], listing: Listing, data: BinaryIO
 ) -> tuple[dict[str, int], dict[str, str], dict[str, str]]:
     """The number of each stored file by its first name, the first name behind every name, and the links."""
     stored: dict[str, int] = {}
@@ -78,16 +83,18 @@ def _store(
             room.spend(member.size)
             files.update(dict.fromkeys(member.names, member.names[0]))
             if any(map(is_wanted, member.names)):
-                stored[member.names[0]] = len(listing.crcs)
-                listing.crcs.append(_write(member, folder / str(len(listing.crcs))))
-                listing.executables.append(member.executable)
+                stored[member.names[0]] = len(listing.places)
+                _write(member, listing, data)
     return stored, files, links
 
 
-def _write(file: File, path: Path) -> int:
-    crc = 0
-    with path.open("wb") as output:
+def _write(file: File, listing: Listing, data: BinaryIO) -> None:
+    """The math libraries' data shares one file, since making thousands takes longer than decoding them."""
+    name = DATA if catalogue().is_unread(file.names[0]) else str(len(listing.places))
+    with nullcontext(data) if name == DATA else Path(data.name).with_name(name).open("wb") as output:
+        listing.places.append((name, output.tell(), file.size, file.executable))
+        crc = listing.crcs.get(name, 0)
         for piece in file.data:
             output.write(piece)
             crc = deflate.crc32(piece, crc)
-    return crc
+        listing.crcs[name] = crc

@@ -16,7 +16,7 @@ from rocmbundle.model.content import Content
 from rocmbundle.model.manifests import matcher
 from rocmbundle.model.package import Member, Package
 from rocmbundle.repo.cache import Cache
-from rocmbundle.repo.extraction import Listing, OpenPackage, extract
+from rocmbundle.repo.extraction import DATA, Listing, OpenPackage, extract
 from rocmbundle.repo.sealed import read_sealed, write_sealed
 
 _LISTING = "listing.json"
@@ -63,18 +63,21 @@ def unpack(
             finally:
                 _remove(partial)
     is_wanted = bool if set(keep) == set(listing.keep) else matcher(keep)
-    files = {
-        name: Member(folder / str(number), listing.executables[number], name in listing.aliases)
-        for name, number in {**listing.names, **listing.aliases}.items()
-        if is_wanted(name)
-    }
+    paths = {name: folder / name for name in listing.crcs}
+    files = {}
+    for name, number in {**listing.names, **listing.aliases}.items():
+        if is_wanted(name):
+            file, offset, size, executable = listing.places[number]
+            files[name] = Member(
+                paths[file], executable, name in listing.aliases, (offset, size) if file == DATA else None
+            )
     return Unpacked(replace(package, signed_by=listing.signed_by) if signed else package, files)
 
 
 def _check_files(folder: Path, listing: Listing) -> None:
-    for number, expected in enumerate(listing.crcs):
+    for name, expected in listing.crcs.items():
         crc = 0
-        for chunk in Content.of_file(folder / str(number)).chunks():
+        for chunk in Content.of_file(folder / name).chunks():
             crc = deflate.crc32(chunk, crc)
         if crc != expected:
             raise ValueError("damaged file")

@@ -13,6 +13,7 @@ from rocmbundle.bundle.gpu_data import pulled_in
 from rocmbundle.bundle.host import Host
 from rocmbundle.bundle.plan import Plan, plan_bundle
 from rocmbundle.bundle.supply import Supply, SystemLibraries
+from rocmbundle.model.content import Content
 from rocmbundle.model.errors import listing
 from rocmbundle.model.lock import Lock
 from rocmbundle.model.manifests import catalogue
@@ -120,14 +121,20 @@ def _assemble_root(folder: Path, packages: Sequence[Unpacked], release: Release)
 
     The math libraries' data is left out: it may be many thousand files, and the supply lists them.
     """
-    is_unread = catalogue().is_unread
+    folders = tuple(f"{glob}/" for each in catalogue().components.values() for glob in each.data)
     files = {
-        name: member.source for each in packages for name, member in each.files.items() if not is_unread(name)
+        name: member
+        for each in packages
+        for name, member in each.files.items()
+        if not (member.span and name.startswith(folders))
     }
     # All folders first: no name can then be made to pass through a link.
-    for parent in {(folder / name).parent for name in (*files, ".info/version")}:
-        parent.mkdir(parents=True, exist_ok=True)
+    for parent in set(map(os.path.dirname, (*files, ".info/version"))):
+        (folder / parent).mkdir(parents=True, exist_ok=True)
     (folder / ".info/version").write_text(str(release), encoding="ascii")
-    for name, source in files.items():
+    for name, member in files.items():
         (folder / name).unlink(missing_ok=True)
-        (folder / name).symlink_to(source)
+        if member.span:
+            Content.of_span(member.source, member.span).write_to(folder / name, 0o644)
+        else:
+            (folder / name).symlink_to(member.source)
