@@ -11,12 +11,13 @@ from pathlib import Path
 
 from benchmarks.fetch import bench_fetch, fetch_bundle
 from benchmarks.gpus import bench_gpus
+from benchmarks.scale import bench_scale
 from benchmarks.start_up import bench_start_up
 from benchmarks.timing import apart
 from benchmarks.vendor import bench_vendor
 from standin import real
 
-PARTS = ["fetch", "start-up", "vendor", "gpus"]
+PARTS = ["fetch", "start-up", "vendor", "gpus", "scale"]
 
 
 def main() -> None:
@@ -42,6 +43,8 @@ def main() -> None:
             missed += bench_vendor(work, arguments.runs, large=arguments.large)
         if "gpus" in parts:
             missed += bench_gpus(work, arguments.runs)
+        if "scale" in parts:
+            missed += bench_scale(work, arguments.runs)
     if missed:
         raise SystemExit(f"\nMissed: {'; '.join(missed)}.")
 

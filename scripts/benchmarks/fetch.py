@@ -13,6 +13,7 @@ from standin import large, real, signing
 from standin.server import Server, serve
 
 RATE = 50e6
+_PEERS_PROGRAMS = ("curl", "rpm2cpio", "cpio", "rpmbuild", "dpkg-deb", "xz")
 _UNPACK = {".rpm": "rpm2cpio ../package | cpio -idm", ".deb": "dpkg-deb -x ../package ."}
 _DECODE = """
 from rocmbundle.repo.decompression import decompressed
@@ -29,11 +30,13 @@ class Case:
     folder: Path
     distro: str
     work: Path
+    component: str = ""
 
     def __post_init__(self) -> None:
         self.variables = {
             "ROCMBUNDLE_ROCM": real.RELEASE,
             "ROCMBUNDLE_DISTRO": self.distro,
+            "ROCMBUNDLE_COMPONENT": self.component,
             "ROCMBUNDLE_OS_LIBS": "repo",
             "ROCMBUNDLE_MIRROR": f"{self.server.url}/amd",
             "ROCMBUNDLE_OS_MIRROR": f"{self.server.url}/almalinux",
@@ -86,10 +89,15 @@ def fetch_bundle(work: Path) -> None:
     (work / "there").rename(work / "bundle")
 
 
+def can_time_fetch() -> bool:
+    if missing := [name for name in _PEERS_PROGRAMS if not shutil.which(name)]:
+        print(f"\nfetch is not timed: that needs {', '.join(missing)}.")
+    return not missing
+
+
 def bench_fetch(work: Path, runs: int) -> list[str]:
     """Return the targets that were missed."""
-    if not all(map(shutil.which, ("curl", "rpm2cpio", "cpio", "rpmbuild", "dpkg-deb", "xz"))):
-        print("\nfetch is not timed: that needs curl, rpm2cpio, cpio, rpmbuild, dpkg-deb and xz.")
+    if not can_time_fetch():
         return []
     apart(large.stand_in)
     targets = Targets()

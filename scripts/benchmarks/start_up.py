@@ -8,6 +8,9 @@ from benchmarks.timing import Contender, Targets, compare, run_once
 from standin import example, wheels
 
 RUNS = 41
+_MISS = """import rocmbundle
+try: rocmbundle.resolve(rocm="9.9")
+except rocmbundle.RootNotFoundError: pass"""
 
 
 def bench_start_up(work: Path) -> list[str]:
@@ -19,43 +22,60 @@ def bench_start_up(work: Path) -> list[str]:
     def code(label: str, text: str, python: str = "activating") -> Contender:
         return Contender(label, [pythons[python], "-c", text], root)
 
-    contenders = [
-        code("import cuda.pathfinder", "import cuda.pathfinder"),
-        code("import rocmbundle, resolve()", "import rocmbundle; rocmbundle.resolve()"),
-        code("a vendored wheel", "import hip_hello"),
-        code("the same with --no-inject", "import hip_hello", "plain"),
-        code("the same, beside a PyTorch", "import hip_hello", "beside"),
-        code("bare Python", "pass"),
-    ]
-    peer, resolving, activating, plain, beside, bare = (
-        each.wall for each in compare("Imports", contenders, work, RUNS)
-    )
-    targets.at_least("speed of resolving", (peer - bare) / (resolving - bare), 4)
-    for case, wall in (("activation", activating), ("activation beside a PyTorch", beside)):
-        targets.at_most(f"{case}, as a part of the peer's time", (wall - plain) / (peer - bare), 0.2)
+    for count in (0, 300, 3000):
+        _crowd(pythons, count)
+        contenders = [
+            code("import cuda.pathfinder", "import cuda.pathfinder"),
+            code("import rocmbundle, resolve()", "import rocmbundle; rocmbundle.resolve()"),
+            code("a vendored wheel", "import hip_hello"),
+            code("the same with --no-inject", "import hip_hello", "plain"),
+            code("the same, beside a PyTorch", "import hip_hello", "beside"),
+            code("bare Python", "pass"),
+            code("resolve(), a miss in every place", _MISS),
+        ]
+        peer, resolving, activating, plain, beside, bare, missing = (
+            each.wall for each in compare(f"Imports, among {count} other packages", contenders, work, RUNS)
+        )
+        targets.at_least("speed of resolving", (peer - bare) / (resolving - bare), 4)
+        targets.at_least("speed of a miss", (peer - bare) / (missing - bare), 2)
+        for case, wall in (("activation", activating), ("activation beside a PyTorch", beside)):
+            targets.at_most(f"{case}, as a part of the peer's time", (wall - plain) / (peer - bare), 0.2)
 
     commands = (
         ["auditwheel", "--version"],
         ["rocmbundle", "--version"],
         ["rocmbundle", "path"],
         ["rocmbundle", "env"],
+        ["rocmbundle", "run", "--", "true"],
+        ["rocmbundle", "list"],
+        ["rocmbundle", "cache", "dir"],
     )
     contenders = [
         *(Contender(" ".join(each), each, root) for each in commands),
         Contender("bare Python", [sys.executable, "-c", "pass"]),
     ]
-    peer, version, path, _, bare = (each.wall for each in compare("Commands", contenders, work, RUNS))
+    peer, version, path, *_, bare = (each.wall for each in compare("Commands", contenders, work, RUNS))
     for case, wall in (("--version", version), ("path", path)):
         targets.at_least(f"speed of {case}", (peer - bare) / (wall - bare), 3)
 
+    doctor = 'rocmbundle doctor --python "$0" || true'
     (wheel,) = (work / "activating").glob("*.whl")
     contenders = [
         Contender("auditwheel show", ["auditwheel", "show", wheel]),
         Contender("rocmbundle verify", ["rocmbundle", "verify", wheel]),
         Contender("rocmbundle doctor", ["sh", "-c", "rocmbundle doctor || true"], root),
+        Contender("the same, among 3000 packages", ["sh", "-c", doctor, pythons["activating"]], root),
     ]
     compare("Checks", contenders, work, 3)
     return targets.missed
+
+
+def _crowd(pythons: dict[str, Path], count: int) -> None:
+    for python in pythons.values():
+        (site,) = python.parents[1].glob("lib/*/site-packages")
+        for number in range(count):
+            for name in (f"other{number}", f"other{number}-1.0.dist-info"):
+                (site / name).mkdir(exist_ok=True)
 
 
 def _pythons(work: Path) -> dict[str, Path]:

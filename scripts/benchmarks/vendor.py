@@ -5,14 +5,24 @@ import hashlib
 import shutil
 import sys
 import zipfile
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.hook import bench_hook
 from benchmarks.timing import Contender, Figures, Targets, apart, compare, run_once
 from standin import example, real, wheels
 
 TRITON = f"triton=={wheels.NEWEST_TRITON}"
 _ROOT = f"installed/opt/rocm-{real.RELEASE}"
+_DEFLATE = """
+import concurrent.futures, deflate, os, pathlib
+paths = (path for path in pathlib.Path("bundle/lib").iterdir() if not path.is_symlink())
+files = [memoryview(path.read_bytes()) for path in paths]
+pieces = (data[start : start + (2 << 20)] for data in files for start in range(0, len(data), 2 << 20))
+with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    list(pool.map(lambda piece: len(deflate.deflate_compress(piece, 5)), pieces))
+"""
 
 
 def against_auditwheel(wheel: Path, *options: str) -> list[Contender]:
@@ -57,17 +67,24 @@ def with_members(wheel: Path, folder: Path, count: int, size: int) -> None:
         zipfile.ZipFile(folder / wheel.name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as large,
     ):
         for number in range(count):
-            name, digest = f"hip_hello/data/{number // 1000}/{number}", hashlib.sha256()
+            name, pieces = f"hip_hello/data/{number // 1000}/{number}", [code] * (size // len(code))
             with large.open(name, "w", force_zip64=size > 1 << 30) as member:
-                for _ in range(size // len(code)):
-                    member.write(code)
-                    digest.update(code)
-            text = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
-            rows.append(f"{name},sha256={text},{size}\n")
+                member.writelines(pieces)
+            rows.append(record_row(name, pieces))
         for info in small.infolist():
-            large.writestr(
-                info, "".join(rows).encode() * info.filename.endswith("/RECORD") + small.read(info)
-            )
+            large.writestr(info, b"".join(rows) * info.filename.endswith("/RECORD") + small.read(info))
+
+
+def record_row(name: str, pieces: Iterable[bytes]) -> bytes:
+    digest, size = hashlib.sha256(), 0
+    for piece in pieces:
+        digest.update(piece)
+        size += len(piece)
+    return b"%s,sha256=%s,%d\n" % (
+        name.encode(),
+        base64.urlsafe_b64encode(digest.digest()).rstrip(b"="),
+        size,
+    )
 
 
 def by_hand(wheel: Path) -> Contender:
@@ -92,12 +109,13 @@ def bench_vendor(work: Path, runs: int, *, large: bool) -> list[str]:
     others = [
         replace(cold, label="rocmbundle.vendor()", command=[sys.executable, "-c", call]),
         replace(cold, label="from a fetched bundle", variables={"ROCMBUNDLE_ROOT": work / "bundle"}),
+        Contender("its libraries through libdeflate alone", [sys.executable, "-c", _DEFLATE]),
     ]
     run_once(warm, work)
     theirs, ours, again, *_ = compare("The example with AMD's 5.4.2", [peer, cold, warm, *others], work, runs)
     _judge(targets, "the example", theirs, ours, 4)
     _judge(targets, "the same ROCm again", theirs, again, 20)
-    _bench_hook(work, runs, cold.variables)
+    bench_hook(work, runs, cold.variables)
     _bench_members(wheel, work, runs, targets)
     if large:
         _bench_large(wheel, work, targets)
@@ -108,25 +126,6 @@ def _judge(targets: Targets, case: str, theirs: Figures, ours: Figures, speed: f
     targets.at_least(f"speed with {case}", theirs.wall / ours.wall, speed)
     targets.at_most(f"size with {case}", ours.size / theirs.size, 1.02)
     targets.memory(ours)
-
-
-def _bench_hook(work: Path, runs: int, variables: dict[str, object]) -> None:
-    hooked = shutil.copytree(example.SOURCE, work / "hooked")
-    text = (hooked / "pyproject.toml").read_text().replace("setuptools.build_meta", "rocmbundle.backend")
-    table = '[tool.rocmbundle]\nbackend = "setuptools.build_meta"\n'
-    (hooked / "pyproject.toml").write_text(text + table)
-    shutil.copytree(example.SOURCE, work / "unhooked")
-    build = 'rm -rf "$1/build"; "$0" -m pip wheel -q --no-index --no-build-isolation "./$1" -w'
-    variables = {**variables, "ROCM_PATH": variables["ROCMBUNDLE_ROOT"]}
-    contenders = [
-        Contender(label, ["bash", "-ec", f"{build} {rest}", sys.executable, folder], variables)
-        for label, folder, rest in (
-            ("pip wheel, then auditwheel", "unhooked", "dist; auditwheel repair dist/*.whl -w out"),
-            ("pip wheel, with the build hook", "hooked", "out"),
-            ("pip wheel alone", "unhooked", "dist"),
-        )
-    ]
-    compare("From source to a finished wheel", contenders, work, runs)
 
 
 def _bench_members(wheel: Path, work: Path, runs: int, targets: Targets) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[2] / "examples/hip_hello"
 
 
-def build_wheel(rocm: Path, folder: Path) -> Path:
+def build_wheel(rocm: Path, folder: Path, **variables: str) -> Path:
     """Build from a copy, so that the checkout stays clean."""
     shutil.copytree(
         SOURCE, folder / "source", ignore=shutil.ignore_patterns("build", "third_party", "*.egg-info")
@@ -22,6 +22,7 @@ def build_wheel(rocm: Path, folder: Path) -> Path:
         folder / "dist",
         folder / "source",
         ROCM_PATH=str(rocm),
+        **variables,
     )
     (wheel,) = (folder / "dist").iterdir()
     return wheel
