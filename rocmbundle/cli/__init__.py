@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 _FAILURE, _WRONG_USAGE = 1, 2
+_SWITCH_SECONDS = 0.0003  # by default a decoder waits 5 ms for the GIL after each piece
+_OBJECTS_PER_COLLECTION = 50_000  # a plan has many objects and no cycles
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if getattr(sys, name) is None:  # closed by the shell
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     previous_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
         try:

@@ -33,7 +33,7 @@ _FIRST_PAUSE = 0.5  # seconds; it doubles with each failure in a row
 _LONGEST_PAUSE = 60  # or a Retry-After could have us sleep for hours
 _TRIES, _TRIES_WHEN_BUSY = 4, 7  # in a row, without progress
 _MOST_TRIES = 50
-_SMALL_READ = 128 << 10
+_SMALL_READ = 256 << 10
 _BUSY = (408, 429, 500, 502, 503, 504)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 _CLEAN_UP_SECONDS = 1
-_NICENESS = 5
+_NICENESS = 10
 
 T = TypeVar("T")
 

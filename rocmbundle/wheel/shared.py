@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from functools import cache
+from typing import TYPE_CHECKING
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from rocmbundle.model.errors import WheelError
@@ -16,6 +16,9 @@ from rocmbundle.runtime import Release
 from rocmbundle.runtime.places import BUNDLE_FOLDER
 from rocmbundle.wheel.injection import POINTER
 from rocmbundle.wheel.reader import Wheel, open_wheel
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 GENERATOR = "rocmbundle pack"
 EVERYTHING, EVERY_GPU = "all", "all-gpus"
@@ -118,6 +121,8 @@ def required_wheels(
 
 
 def _requirements(wheel: Wheel) -> list[Requirement]:
+    from packaging.requirements import InvalidRequirement, Requirement  # slow to import
+
     try:
         return [Requirement(name + rest) for name, rest in wheel.requirements]
     except InvalidRequirement as error:
