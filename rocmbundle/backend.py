@@ -80,9 +80,10 @@ def __getattr__(name: str) -> Any:
         hooks[f"prepare_metadata_for_build_{kind}"] = partial(_prepare_metadata, name)
     optional = [*hooks, "UnsupportedOperation"]
     with _reporting():
-        if gather_options(Path.cwd(), os.environ).shared:
+        options = gather_options(Path.cwd(), os.environ)
+        if options.shared:
             optional.remove("prepare_metadata_for_build_wheel")  # only the built wheel tells what it requires
-        if name == "__all__":  # for a backend that wraps this one with `import *`
+        if name == "__all__" and options.backend:  # for a backend that wraps this one with `import *`
             return ["build_wheel", "build_sdist", *(each for each in optional if hasattr(_wrapped(), each))]
         if name in optional and hasattr(_wrapped(), name):
             return hooks.get(name) or getattr(_wrapped(), name)

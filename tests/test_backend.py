@@ -308,6 +308,7 @@ def test_wrong_settings_are_named_before_any_download(server, table, settings, w
 
 
 def test_a_module_that_is_no_backend_is_named():
+    assert not hasattr(backend, "__all__")
     Path("pyproject.toml").write_text('[tool.rocmbundle]\nbackend = "json"')
 
     with pytest.raises(SystemExit, match="json is not a build backend"):

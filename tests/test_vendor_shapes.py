@@ -234,3 +234,9 @@ def test_bytecode_from_before_the_activation_is_left_out(tmp_path, package, bund
     members = members_of(rocmbundle.vendor(make_wheel(tmp_path, package | cached)))
 
     assert cached.keys() & members.keys() == {"demo/__pycache__/other.cpython-311.pyc"}
+
+
+def test_a_library_for_ctypes_is_not_taken_for_a_compiled_module(tmp_path, bundle):
+    files = {"demo.py": b"", "demo.gfx942.so": library_calling()}
+
+    assert b"activate" in members_of(rocmbundle.vendor(make_wheel(tmp_path, files)))["demo.py"]

@@ -19,7 +19,7 @@ from rocmbundle.wheel.triton import uses_triton
 
 log = logging.getLogger(__name__)
 
-_EXTENSION = re.compile(r"(?:\.[^./]+)?\.so$")
+_EXTENSION = re.compile(r"(?:\.(?:abi3|cpython|pypy|graalpy)[^./]*)?\.so$")
 _NAMESPACE = re.compile(rb"\b(?:extend_path|declare_namespace)\(")
 
 
@@ -76,9 +76,10 @@ def place_bundle(
         callers |= {names[path]: private for path in modules if path in sources}
     if options.inject and needs_activation and not callers:
         raise WheelError(
-            f"{wheel.path} has no __init__.py or module that is not compiled, so nothing would activate "
+            f"{wheel.path} has no __init__.py or lone module that Python runs, so nothing would activate "
             "its ROCm.\n"
-            "Add one, or pass --no-inject and point $TRITON_HIP_LLD_PATH and the like at the bundle yourself."
+            "Give each package an __init__.py that stays uncompiled. Or pass --no-inject, and point "
+            "$TRITON_HIP_LLD_PATH and the like at the bundle yourself."
         )
     for package in sorted(wanted) if options.inject else ():
         if f"{package}/__init__.py" not in sources:
