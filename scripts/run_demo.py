@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from rocmbundle.checks.children import variables_for_python
 from standin import example, real, signing
 from standin.server import serve
 
@@ -25,6 +26,7 @@ def demonstrate(work: Path) -> None:
     project = work / "project"
     project.mkdir()
     environment = {name: os.environ[name] for name in ("PATH", "TERM", "NO_COLOR") if name in os.environ}
+    environment |= variables_for_python()
     with serve(real.stand_in()) as server:
         environment |= {
             "ROCMBUNDLE_CACHE": str(project / "cache"),
@@ -45,7 +47,7 @@ def demonstrate(work: Path) -> None:
     python = example.install_in_new_venv(vendored, work / "venv")
     shutil.rmtree(project)
     step("Compile a kernel, with an empty environment")
-    run([str(python.relative_to(work)), "-m", "hip_hello", "gfx90a"], work, {})
+    run([str(python.relative_to(work)), "-m", "hip_hello", "gfx90a"], work, variables_for_python())
 
 
 if __name__ == "__main__":

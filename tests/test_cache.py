@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import rocmbundle
-from helpers import ROCMBUNDLE, snapshot
+from helpers import ROCMBUNDLE, needs_programs, snapshot
 from rocmbundle.repo.cache import Cache
 
 SOURCES = [{"rocm": "6.2"}, {"rocm": "6.2", "distro": "jammy", "os_libs": "repo"}, {"rocm": "7.14"}]
@@ -135,7 +135,7 @@ def test_the_cache_command_shows_and_cleans_only_our_own_entries(cli, tmp_path):
     older = folder / "v1/packages" / ("a" * 64) / "0"
     older.parent.mkdir(parents=True)
     older.write_text("of an older rocmbundle")
-    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    size = sum(path.stat().st_size for path in folder.rglob("[!.]*") if path.is_file())
     foreign = [folder / "notes.txt", folder / "v1/packages/mine.txt"]
     for path in foreign:
         path.write_text("mine")
@@ -143,7 +143,7 @@ def test_the_cache_command_shows_and_cleans_only_our_own_entries(cli, tmp_path):
     assert json.loads(cli("cache", "size", "--json").out) == {"dir": str(folder), "size": size}
     assert cli("cache").out == f"{size / 1e6:.1f} MB in {folder}\n"
     assert json.loads(cli("cache", "clean", "--json").out)["freed"] == size
-    assert sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size) == foreign
+    assert sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path.stat().st_size) == foreign
     assert cli("fetch", "--rocm", "6.2", "--force").status == 0
 
 
@@ -184,3 +184,13 @@ def test_a_file_in_place_of_an_entry_is_replaced(tmp_path):
         entry.touch()
 
     assert rocmbundle.fetch(rocm="6.2", force=True).find("amdhip64")
+
+
+@needs_programs("git")
+def test_a_cache_in_a_project_stays_out_of_commits():
+    os.environ["ROCMBUNDLE_CACHE"] = "kept here"
+    subprocess.run(["git", "init", "-q"], check=True)
+
+    rocmbundle.fetch(rocm="6.2")
+
+    assert subprocess.run(["git", "status", "--short"], check=True, capture_output=True).stdout == b""

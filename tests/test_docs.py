@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import rocmbundle
+from draw_chart import chart
 from helpers import ROCMBUNDLE, install, make_wheel, needs_programs, run_python
 from rocmbundle.model.options import gather_options
 from standin import debian, example, real, toolchain, wheels
@@ -51,6 +52,7 @@ def follow(page, *changes):
 def use(stand_in):
     os.environ["ROCMBUNDLE_MIRROR"] = str(stand_in.stand_in() / "amd")
     os.environ["ROCMBUNDLE_OS_MIRROR"] = str(stand_in.stand_in() / "almalinux")
+    os.environ["ROCMBUNDLE_ROCM"] = stand_in.RELEASE  # over the examples' own
     return r"\b6\.2\b", stand_in.RELEASE
 
 
@@ -145,3 +147,10 @@ def test_each_link_has_a_target(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_chart_shows_the_figures_of_its_page():
+    drawn = chart(PAGES["speed"].read_text())
+
+    assert drawn.count("#2b6cb0") == PAGES["speed"].read_text().count("x** |") > 0
+    assert (CHECKOUT / "docs/speed.svg").read_text() == drawn, "run scripts/draw_chart.py"

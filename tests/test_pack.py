@@ -279,3 +279,9 @@ def test_an_import_with_no_shared_rocm_says_to_install_it(tmp_path, wheel):
 
     assert "acme_rocm" in message
     assert message.endswith("with its dependencies.")
+
+
+def test_a_wheel_whose_hip_was_not_packed_is_told_so(cli, wheel, bundle):
+    rocmbundle.pack("acme-rocm", component="lld")
+
+    assert "Run `rocmbundle pack` again" in cli("verify", rocmbundle.vendor(wheel, shared="acme-rocm")).out

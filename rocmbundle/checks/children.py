@@ -66,14 +66,14 @@ def run_probe(function: str, *arguments: str | None) -> Outcome:
         answer = Path(scratch, "answer.json")
         request = json.dumps([str(answer), function, *arguments])
         outcome = run_program(
-            [sys.executable, "-I", "-S", probe.__file__, request], Path(scratch), **_for_python()
+            [sys.executable, "-I", "-S", probe.__file__, request], Path(scratch), **variables_for_python()
         )
         if outcome.error or not answer.exists():
             return Outcome(outcome.error or "it ended the process")
         return Outcome(**json.loads(answer.read_bytes()))
 
 
-def _for_python() -> dict[str, str]:
+def variables_for_python() -> dict[str, str]:
     """Some builds of Python, as on GitHub's runners, find libpython only through the library path."""
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
     own = os.path.join(sys.base_prefix, "lib")

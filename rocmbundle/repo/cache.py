@@ -90,7 +90,7 @@ class Cache:
             return read_sealed(path)
         data = compress()
         with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._make_folder(path.parent)
             write_sealed(path, data)
         return data
 
@@ -120,8 +120,13 @@ class Cache:
         if self._is_read_only:
             return nullcontext()
         path = self.layout / name
-        path.parent.mkdir(parents=True, exist_ok=True)
+        self._make_folder(path.parent)
         return locked(path, label, shared=shared)
+
+    def _make_folder(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (rule := self.layout / ".gitignore").exists():  # the cache may lie in a project
+            rule.write_bytes(b"*\n")
 
     def _keep(self, path: Path, data: bytes) -> None:
         if not self._is_read_only:

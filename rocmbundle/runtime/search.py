@@ -13,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
+_ABSENT = ("not set", "not installed", "not found", "does not exist", "holds no ROCm")
+
 
 class Search:
     """One walk through the places. It ends at the first root that fits, and keeps why the others lost.
@@ -64,6 +66,15 @@ class Search:
             holder = " with the --component that holds that" if self._is_lacking_files else ""
             remedy = f"Run `rocmbundle fetch{option}`{holder}, or point $ROCM_PATH at a ROCm install."
         raise RootNotFoundError(f"found no {wanted}:\n{self.explain()}\n{remedy}")
+
+    @property
+    def misfits(self) -> list[tuple[str, str]]:
+        """The verdicts on all but the usual places that are simply empty."""
+        return [
+            (label, verdict)
+            for label, verdict in self.verdicts
+            if verdict not in _ABSENT or (label.startswith("$") and verdict != "not set")
+        ]
 
     @property
     def _is_lacking_files(self) -> bool:

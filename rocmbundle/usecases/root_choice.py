@@ -82,8 +82,9 @@ class Choice:
 
     def announce_download(self) -> None:
         order, why = self.download
-        message = "No ROCm on this machine fits:\n%s\nDownloading ROCm %s%s."
-        log.info(message, self._search.explain(), order.recipe.release, why)
+        misfits = "".join(f"\n  {label}: {verdict}" for label, verdict in self._search.misfits)
+        found = f"No ROCm on this machine fits:{misfits}" if misfits else "This machine has no ROCm."
+        log.info("%s\nDownloading ROCm %s%s.", found, order.recipe.release, why)
 
 
 @contextmanager

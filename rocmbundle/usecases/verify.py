@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from rocmbundle.checks.check import Check, FindingsError, or_ok, problem, skipped
 from rocmbundle.checks.dynamic import check_running
-from rocmbundle.checks.static import check_files, check_tags
+from rocmbundle.checks.static import VENDOR, check_files, check_tags
 from rocmbundle.checks.tree import Tree
 from rocmbundle.model.errors import FileError, WheelError, explaining_os_errors
 from rocmbundle.model.options import gather_options
@@ -23,6 +24,8 @@ from rocmbundle.wheel.reader import open_wheel
 from rocmbundle.wheel.scan import RECORD_REMEDY, unpack_members
 from rocmbundle.wheel.triton import triton_shortfall
 from rocmbundle.wheel.zipwriter import WORKERS
+
+_PACK = "Run `rocmbundle pack` again, with each --component that the wheel links to, such as hip."
 
 
 def verify(path: StrPath, *, exclude: Words | None = None) -> tuple[Check, ...]:
@@ -77,4 +80,7 @@ def _examine_wheel(path: Path, excluded: Collection[str]) -> tuple[Check, ...]:
         releases = (Runtime(str(hip.found.source)).release for hip in tree.rocm("amdhip64"))
         shortfalls = filter(None, (triton_shortfall(wheel, release) for release in releases))
         remedy = "Vendor a newer ROCm, or require an older Triton."
-        return (*checks, *(problem("Triton", each, remedy) for each in shortfalls), *_examine_tree(tree))
+        found = _examine_tree(tree)
+        if shared.shared_package(wheel):
+            found = tuple(replace(each, remedy=each.remedy.replace(VENDOR, _PACK)) for each in found)
+        return (*checks, *(problem("Triton", each, remedy) for each in shortfalls), *found)

@@ -151,6 +151,11 @@ def _single_block(case: Case, runs: int, targets: Targets) -> None:
 
     contenders = [
         Contender("rocmbundle lock, warm cache", ["rocmbundle", "lock"], warm.variables),
+        Contender(
+            "rocmbundle.lock()",
+            [sys.executable, "-c", "import rocmbundle; rocmbundle.lock()"],
+            warm.variables,
+        ),
         Contender("rocmbundle lock --check", ["rocmbundle", "lock", "--check"], warm.variables),
         case.ours("fetch --locked, warm cache", "--locked", warm=True),
         case.ours("fetch --locked, already there", "--locked", dest="there", warm=True),

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
@@ -62,8 +63,12 @@ def bench_gpus(work: Path, runs: int) -> list[str]:
     wanted = {path.name for path in (work / "tree/rocm" / _DATA).iterdir()}
     targets.at_most("files too many or too few", len(held ^ wanted), 0)
 
-    contenders = [by_hand("zip -qr ../out/result.whl ."), ours("pack", "--name", "acme-rocm")]
-    theirs, packed = compare("The same as shared wheels", contenders, work, runs)
+    code = (
+        "import rocmbundle; rocmbundle.pack('acme-rocm', wheel_dir='out', component='rocblas', gpu='gfx942')"
+    )
+    call = Contender("rocmbundle.pack()", [sys.executable, "-c", code], variables)
+    contenders = [by_hand("zip -qr ../out/result.whl ."), ours("pack", "--name", "acme-rocm"), call]
+    theirs, packed, _ = compare("The same as shared wheels", contenders, work, runs)
     targets.at_least("speed of pack", theirs.wall / packed.wall, 2)
     targets.memory(packed)
     return targets.missed

@@ -22,6 +22,12 @@ def bench_start_up(work: Path) -> list[str]:
     def code(label: str, text: str, python: str = "activating") -> Contender:
         return Contender(label, [pythons[python], "-c", text], root)
 
+    contenders = [
+        code("ctypes.CDLL, given the path", "import ctypes; ctypes.CDLL('bundle/lib/libamdhip64.so')"),
+        code("rocmbundle.load()", "import rocmbundle; rocmbundle.load('amdhip64')"),
+        code("rocmbundle.activate()", "import rocmbundle; rocmbundle.activate()"),
+    ]
+    compare("Loading HIP", contenders, work, RUNS)
     for count in (0, 300, 3000):
         _crowd(pythons, count)
         contenders = [

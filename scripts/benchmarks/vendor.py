@@ -130,14 +130,13 @@ def _judge(targets: Targets, case: str, theirs: Figures, ours: Figures, speed: f
 
 def _bench_members(wheel: Path, work: Path, runs: int, targets: Targets) -> None:
     """With only the headers, so that the members are nearly all of the work."""
-    contenders = []
+    figures = []
     for count in (7_000, 70_000):
         apart(with_members, wheel, work / str(count), count, 2000)
-        _, ours = against_auditwheel(work / str(count) / wheel.name, "--exclude", "libamdhip64*")
-        contenders.append(
-            replace(ours, label=f"{count:,} members", command=[*ours.command, "--component=headers"])
-        )
-    few, many = compare("Many members", contenders, work, runs)
+        peer, ours = against_auditwheel(work / str(count) / wheel.name, "--exclude", "libamdhip64*")
+        ours.command.append("--component=headers")
+        figures.append(compare(f"{count:,} members", [peer, ours], work, runs)[1])
+    few, many = figures
     targets.at_most("time for ten times the members", many.wall / few.wall, 11)
     targets.memory(many)
 
