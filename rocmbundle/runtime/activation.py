@@ -79,7 +79,7 @@ class Activation:
 
     def find(self, name: str) -> Library:
         """The runtime's library, or else the root's."""
-        ours = Library(str(self.root.library(name)))
+        ours = Library(self.root.find_library(name) or str(self.root.library(name)))  # pathlib is slow
         runtime, own = self.runtime, self.needs.own
         if runtime is None or runtime.folder == ours.folders[0]:
             return ours
