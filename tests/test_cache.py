@@ -135,7 +135,8 @@ def test_the_cache_command_shows_and_cleans_only_our_own_entries(cli, tmp_path):
     older = folder / "v1/packages" / ("a" * 64) / "0"
     older.parent.mkdir(parents=True)
     older.write_text("of an older rocmbundle")
-    size = sum(path.stat().st_size for path in folder.rglob("[!.]*") if path.is_file())
+    (rule,) = folder.glob("*/.gitignore")
+    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file() and path != rule)
     foreign = [folder / "notes.txt", folder / "v1/packages/mine.txt"]
     for path in foreign:
         path.write_text("mine")
@@ -143,7 +144,7 @@ def test_the_cache_command_shows_and_cleans_only_our_own_entries(cli, tmp_path):
     assert json.loads(cli("cache", "size", "--json").out) == {"dir": str(folder), "size": size}
     assert cli("cache").out == f"{size / 1e6:.1f} MB in {folder}\n"
     assert json.loads(cli("cache", "clean", "--json").out)["freed"] == size
-    assert sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path.stat().st_size) == foreign
+    assert {path for path in folder.rglob("*") if path.is_file() and path.stat().st_size} == {*foreign, rule}
     assert cli("fetch", "--rocm", "6.2", "--force").status == 0
 
 

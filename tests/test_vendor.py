@@ -173,3 +173,13 @@ def test_which_components_go_in(cli, tmp_path, bundle, hip, links, details, argu
 
     assert description_in(outcome.out.strip())["components"] == expected
     assert ("Leaving out" in outcome.err) == (expected != ALL and not arguments)
+
+
+def test_a_download_names_only_the_places_that_were_not_simply_empty(cli, wheel, monkeypatch):
+    assert "This machine has no ROCm.\nDownloading" in cli("vendor", wheel, "--rocm", "6.2").err
+    monkeypatch.setenv("ROCM_PATH", "/gone")
+
+    assert (
+        "fits:\n  $ROCM_PATH ('/gone'): does not exist\nDownloading"
+        in cli("vendor", wheel, "--rocm", "6.2").err
+    )

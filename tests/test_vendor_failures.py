@@ -38,7 +38,11 @@ RECORD = "demo-1.0.dist-info/RECORD"
         ({"../escape.py": b""}, {}, "would be installed outside it"),
         ({"other.dist-info/METADATA": b""}, {}, "2 .dist-info folders"),
         ({"demo/third_party/rocm/mine.txt": b""}, {}, "files of its own where ROCm would go"),
-        ({"demo/__init__.py": b'"""unclosed'}, {}, ".whl is not valid Python"),
+        (
+            {"demo/__init__.py": b'"""unclosed'},
+            {},
+            "demo/__init__.py in demo-1.0-cp310-abi3-linux_x86_64.whl is not valid Python",
+        ),
         ({"demo/cut.so": lambda elf: elf[:5000]}, {}, "demo/cut.so in demo-1.0"),
         ({"demo-1.0.data/data/lib/libtool.so": lambda elf: elf}, {}, "installs these outside site-packages"),
     ],
@@ -100,7 +104,8 @@ def test_a_write_that_fails_leaves_no_file(wheel, bundle):
     )
 
     assert run.returncode == 1
-    assert f"error: cannot vendor {wheel}: File too large\nMake room" in run.stderr
+    remedy = "Make room there, or choose another place. Temporary files go to $TMPDIR."
+    assert run.stderr.endswith(f"error: cannot vendor {wheel}: File too large\n{remedy}\n")
     assert os.listdir("wheelhouse") == []
 
 

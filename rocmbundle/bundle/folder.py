@@ -48,11 +48,12 @@ def _statuses(folder: Path, description: Description) -> Iterator[tuple[str, os.
                 yield path, status if stat.S_ISREG(status.st_mode) and status.st_size == digest.size else None
 
 
-def check_replaceable(folder: Path) -> None:
-    """Raise BundleError unless everything in the folder is as `fetch` wrote it."""
-    if folder.exists():
-        with _work_folder(folder):
-            _check_replaceable(folder)
+def check_replaceable(folder: Path) -> Description | None:
+    """Raise BundleError unless everything in the folder is as `fetch` wrote it. Returns what it holds."""
+    if not folder.exists():
+        return None
+    with _work_folder(folder):
+        return _check_replaceable(folder)
 
 
 def clear_leftovers(folder: Path) -> None:
@@ -88,9 +89,9 @@ def _work_folder(folder: Path) -> Iterator[Path]:
             shutil.rmtree(work, ignore_errors=True)
 
 
-def _check_replaceable(folder: Path) -> None:
+def _check_replaceable(folder: Path) -> Description | None:
     if not folder.exists():
-        return
+        return None
     if not folder.is_dir():
         raise BundleError(f"{folder} is not a folder. Move it away, or choose another --dest.")
     if os.path.ismount(folder) or Path.cwd().is_relative_to(folder):
@@ -105,6 +106,7 @@ def _check_replaceable(folder: Path) -> None:
             f"{folder} holds files that rocmbundle did not write, and fetching would lose them:\n"
             f"{listing(strangers)}\nMove or delete them, or choose another --dest."
         )
+    return description
 
 
 def _write_files(plan: Plan, folder: Path) -> None:

@@ -48,7 +48,7 @@ class Supply:
 
     def unread_data(self, component: Component) -> Iterator[tuple[str, Found]]:
         """What a download has of that, by path. It is not laid out in the root."""
-        folders = tuple(f"{glob}/" for glob in component.data)
+        folders = component.data_folders
         for path, member in self.members.items() if folders else ():
             if member.span and path.startswith(folders):
                 yield path, Found(member.source, self.owners[path], span=member.span)

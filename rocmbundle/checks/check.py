@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from rocmbundle.model.errors import printable
 from rocmbundle.runtime import RocmBundleError
 
 
@@ -18,9 +19,7 @@ class Check:
 
     def __str__(self) -> str:
         lines = [*self.detail.splitlines(), *filter(None, [self.remedy and f"-> {self.remedy}"])]
-        # A wheel's names, and what its code prints, must not steer the terminal.
-        lines = [line if line.isprintable() else repr(line) for line in lines]
-        return f"{self.status:8} {self.topic}: " + "\n         ".join(lines)
+        return f"{self.status:8} {self.topic}: " + "\n         ".join(map(printable, lines))
 
 
 class FindingsError(RocmBundleError):

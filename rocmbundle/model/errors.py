@@ -106,6 +106,11 @@ def listing(lines: Collection[str], *, most: int = 10) -> str:
     return "\n".join(f"  {line}" for line in shown)
 
 
+def printable(text: str) -> str:
+    """A wheel's names, and what its code prints, must not steer the terminal."""
+    return text if text.isprintable() else repr(text)
+
+
 def without_credentials(text: str) -> str:
     """Text with the user and password of every URL masked, even of a URL that is mistyped."""
     return re.sub(r"(\w+://)\S*@|[^\s/=']+:\S*@", lambda match: f"{match[1] or ''}***@", text)

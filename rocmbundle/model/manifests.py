@@ -46,6 +46,10 @@ class Component:
         return bool(self.headers)
 
     @property
+    def data_folders(self) -> tuple[str, ...]:
+        return tuple(f"{glob}/" for glob in self.data)
+
+    @property
     def is_runtime(self) -> bool:
         return bool(self.libraries) and not self.is_math
 
@@ -84,12 +88,15 @@ class Catalogue:
     def is_math(self, soname: str) -> bool:
         return (name := self.component_of(soname)) is not None and self.components[name].is_math
 
+    @property
+    def data_folders(self) -> tuple[str, ...]:
+        return tuple(folder for each in self.components.values() for folder in each.data_folders)
+
     @cached_property
     def is_unread(self) -> Callable[[str], bool]:
         """A test for the data of math libraries under any prefix. It is bundled with no look into it."""
-        folders = (re.escape(f"/{glob}/") for each in self.components.values() for glob in each.data)
         helpers = tuple(glob.rpartition("*")[2] for each in self.components.values() for glob in each.helpers)
-        below_data = re.compile("|".join(folders))
+        below_data = re.compile("|".join(re.escape(f"/{folder}") for folder in self.data_folders))
         return lambda path: bool(below_data.search(f"/{path}")) and not path.endswith(helpers)
 
     @cached_property

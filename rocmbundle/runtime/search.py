@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-_ABSENT = ("not set", "not installed", "not found", "does not exist", "holds no ROCm")
+_ABSENT = ("not installed", "not found", "does not exist", "holds no ROCm")
 
 
 class Search:
@@ -48,9 +48,10 @@ class Search:
                     return
             self.verdicts.append((place.label, reason))
 
-    def explain(self) -> str:
-        """One indented line for each place that was looked at."""
-        return "\n".join(f"  {label}: {verdict}" for label, verdict in self.verdicts)
+    def explain(self, *, briefly: bool = False) -> str:
+        """One indented line for each place that was looked at; `briefly`, not for those that are empty."""
+        shown = (each for each in self.verdicts if not (briefly and _is_simply_empty(*each)))
+        return "\n".join(f"  {label}: {verdict}" for label, verdict in shown)
 
     def result(self) -> Root:
         """The root that won, or RootNotFoundError."""
@@ -63,22 +64,10 @@ class Search:
             remedy = f"Correct ${FORCED_ROOT}, or unset it to search the usual places."
         else:
             option = f" --rocm {self.release}" if self.release else ""
-            holder = " with the --component that holds that" if self._is_lacking_files else ""
+            lacks_files = any(verdict.startswith("lacks ") for _, verdict in self.verdicts)
+            holder = " with the --component that holds that" if lacks_files else ""
             remedy = f"Run `rocmbundle fetch{option}`{holder}, or point $ROCM_PATH at a ROCm install."
         raise RootNotFoundError(f"found no {wanted}:\n{self.explain()}\n{remedy}")
-
-    @property
-    def misfits(self) -> list[tuple[str, str]]:
-        """The verdicts on all but the usual places that are simply empty."""
-        return [
-            (label, verdict)
-            for label, verdict in self.verdicts
-            if verdict not in _ABSENT or (label.startswith("$") and verdict != "not set")
-        ]
-
-    @property
-    def _is_lacking_files(self) -> bool:
-        return any(verdict.startswith("lacks ") for _, verdict in self.verdicts)
 
     def _misfit(self, root: Root) -> str | None:
         if not os.path.isdir(root.folder):
@@ -91,6 +80,11 @@ class Search:
             return f"holds ROCm {root.release or 'of unknown release'}, not {self.release}"
         missing = [name for name in self.need if root.find(name) is None]
         return f"lacks {', '.join(missing)}" if missing else None
+
+
+def _is_simply_empty(label: str, verdict: str) -> bool:
+    """A variable that leads nowhere is worth a word."""
+    return verdict == "not set" if label.startswith("$") else verdict in _ABSENT
 
 
 def resolve(

@@ -121,7 +121,7 @@ def _assemble_root(folder: Path, packages: Sequence[Unpacked], release: Release)
 
     The math libraries' data is left out: it may be many thousand files, and the supply lists them.
     """
-    folders = tuple(f"{glob}/" for each in catalogue().components.values() for glob in each.data)
+    folders = catalogue().data_folders
     files = {
         name: member
         for each in packages

@@ -52,8 +52,7 @@ def fetch(
 def fill(folder: Path, order: Order, lock: Lock | None, settings: Settings, progress: Progress) -> None:
     from rocmbundle.usecases.download import downloaded_plan  # takes longer than finding it already there
 
-    check_replaceable(folder)
-    if (held := Description.read(folder)) and held.recipe != order.recipe:
+    if (held := check_replaceable(folder)) and held.recipe != order.recipe:
         log.info(
             "Replacing the bundle in %s, which is that of `%s`.", folder, held.recipe.as_command("fetch")
         )

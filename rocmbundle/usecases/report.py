@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rocmbundle.model.errors import printable
 from rocmbundle.model.progress import format_size
 from rocmbundle.usecases.wheel_plan import WheelPlan
 from rocmbundle.wheel.reader import Wheel
@@ -95,7 +96,7 @@ class Report:
 def _under_headings(lines: Iterable[tuple[str, ...]], width: int) -> str:
     groups = defaultdict(list)
     for size, packed, *texts in lines:
-        path, reason, source = map(_printable, texts)
+        path, reason, source = map(printable, texts)
         folder, name = posixpath.split(path)
         heading = f"{folder}{'/: ' * bool(folder)}{reason}, from {source}"
         groups[heading].append(f"{size:>10}{packed:>10}  {name}")
@@ -105,13 +106,9 @@ def _under_headings(lines: Iterable[tuple[str, ...]], width: int) -> str:
     return "\n".join(result)
 
 
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
-
-
 def _aligned(rows: Iterable[tuple[str, ...]]) -> str:
     """Two columns of figures, then text."""
-    cells = [list(map(_printable, row)) for row in rows]
+    cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(

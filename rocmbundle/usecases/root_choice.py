@@ -82,8 +82,8 @@ class Choice:
 
     def announce_download(self) -> None:
         order, why = self.download
-        misfits = "".join(f"\n  {label}: {verdict}" for label, verdict in self._search.misfits)
-        found = f"No ROCm on this machine fits:{misfits}" if misfits else "This machine has no ROCm."
+        misfits = self._search.explain(briefly=True)
+        found = f"No ROCm on this machine fits:\n{misfits}" if misfits else "This machine has no ROCm."
         log.info("%s\nDownloading ROCm %s%s.", found, order.recipe.release, why)
 
 

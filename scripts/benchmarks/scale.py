@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.fetch import Case, can_time_fetch
 from benchmarks.timing import Contender, Targets, apart, compare
-from benchmarks.vendor import against_auditwheel, record_row
+from benchmarks.vendor import against_auditwheel, judge, record_row
 from standin import debian, example, many_files
 from standin.compiler import compile_c
 from standin.server import serve
@@ -79,9 +79,7 @@ def _many_extensions(wheel: Path, count: int, work: Path, runs: int, targets: Ta
         for each in against_auditwheel(folder / wheel.name)
     ]
     theirs, ours = compare(f"The example with {count} more extensions", contenders, work, runs)
-    targets.at_least(f"speed of vendor with {count} extensions", theirs.wall / ours.wall, 4)
-    targets.at_most(f"size with {count} extensions", ours.size / theirs.size, 1.02)
-    targets.memory(ours)
+    judge(targets, f"{count} extensions", theirs, ours, 4)
 
     (vendored,) = Path(shutil.move(work / "out", folder)).iterdir()
     call = f"import rocmbundle; rocmbundle.verify({str(vendored)!r})"
@@ -103,5 +101,4 @@ def _another_rocm(work: Path, runs: int, targets: Targets) -> None:
     variables = {"ROCMBUNDLE_ROOT": debian.prefix(), "LD_LIBRARY_PATH": libraries}
     contenders = [replace(each, variables=variables) for each in against_auditwheel(wheel)]
     theirs, ours = compare("The example with Debian's 5.2.3", contenders, work, runs)
-    targets.at_least("speed with Debian's ROCm", theirs.wall / ours.wall, 4)
-    targets.memory(ours)
+    judge(targets, "Debian's ROCm", theirs, ours, 4)

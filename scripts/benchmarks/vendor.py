@@ -113,8 +113,8 @@ def bench_vendor(work: Path, runs: int, *, large: bool) -> list[str]:
     ]
     run_once(warm, work)
     theirs, ours, again, *_ = compare("The example with AMD's 5.4.2", [peer, cold, warm, *others], work, runs)
-    _judge(targets, "the example", theirs, ours, 4)
-    _judge(targets, "the same ROCm again", theirs, again, 20)
+    judge(targets, "the example", theirs, ours, 4)
+    judge(targets, "the same ROCm again", theirs, again, 20)
     bench_hook(work, runs, cold.variables)
     _bench_members(wheel, work, runs, targets)
     if large:
@@ -122,7 +122,7 @@ def bench_vendor(work: Path, runs: int, *, large: bool) -> list[str]:
     return targets.missed
 
 
-def _judge(targets: Targets, case: str, theirs: Figures, ours: Figures, speed: float) -> None:
+def judge(targets: Targets, case: str, theirs: Figures, ours: Figures, speed: float) -> None:
     targets.at_least(f"speed with {case}", theirs.wall / ours.wall, speed)
     targets.at_most(f"size with {case}", ours.size / theirs.size, 1.02)
     targets.memory(ours)
@@ -148,7 +148,7 @@ def _bench_large(wheel: Path, work: Path, targets: Targets) -> None:
     if shutil.which("zip") and shutil.which("unzip"):
         contenders.append(by_hand(large))
     theirs, ours, *shell = compare(f"The example and {TRITON} with AMD's 5.4.2", contenders, work, 1)
-    _judge(targets, TRITON, theirs, ours, 20)
+    judge(targets, TRITON, theirs, ours, 20)
     for figures in shell:
         targets.at_least("CPU time of the shell over ours", figures.cpu / ours.cpu, 4)
 
